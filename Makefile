@@ -1,0 +1,53 @@
+# SPDX-License-Identifier: GPL-2.0
+
+define HELP
+Targets:
+  demo      Build, boot, and show tagging, stealing and a live scheduler swap
+  test      Lint, type check, unit tests and guest tests
+  lint      Only ruff, mypy, shellcheck and checkpatch
+  kernel    Build the patched kernel; build/kernel/ is its Kbuild output tree
+  run       A shell in a guest on that kernel; 'exit' leaves it
+  series    Export build/series/*.patch for git am and quilt
+  apply     Make a Linux git tree with one commit a patch; build/linux/ links to it
+  refresh   Write that tree's commits back to kernel/patches/ and the new files
+  deps      Install what is missing; every target above does this first
+  clean     Remove build/; the cache stays
+  help      This text
+
+Variables:
+  LINUX=PATH            A 6.12.y source tree or tarball [Debian's linux-source-6.12]
+  KCONFIG=FILE          kernel, run: start from this configuration
+  FLAVOUR=lockdep       kernel, run: the kernel with lock checking, at build/kernel-lockdep/
+  MACHINE='OPTIONS'     run: the guest, such as '--nodes 2 --cores 4 --threads 2 --file x.ko'
+  TESTS='OPTIONS'       test: options for pytest, such as '-k steal'
+  SIGNOFF=1             series: make you the author and add your Signed-off-by
+  SCHEDKIT_CACHE=DIR    Where builds and downloads are kept [~/.cache/schedkit]
+  SCHEDKIT_ACCEL=NAME   kvm, tcg or tcg-single [kvm where it works, else tcg]
+endef
+
+SCHEDKIT_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/schedkit
+export HELP LINUX KCONFIG FLAVOUR SIGNOFF SCHEDKIT_CACHE SCHEDKIT_ACCEL
+PYTHON := build/venv/bin/python
+
+.PHONY: help demo test lint kernel run series apply refresh deps clean
+
+help:
+	@printf '%s\n' "$$HELP"
+
+deps:
+	@scripts/deps.sh "$$(realpath -m "$$SCHEDKIT_CACHE")"
+
+kernel series apply refresh lint: deps
+	@$(PYTHON) -m scripts $@
+
+run: deps
+	@$(PYTHON) -m tools.testing.vm $(MACHINE)
+
+demo: deps
+	@$(PYTHON) -m tools.demo
+
+test: lint
+	@$(PYTHON) -m pytest -v $(TESTS)
+
+clean:
+	rm -rf build

@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * A bitmap that many CPUs write at once.
+ *
+ * A cpumask packs 512 CPUs into a cache line, which then bounces between all
+ * of them. A sparsemask keeps SPARSEMASK_CHUNK_BITS bits in each line: a
+ * writer contends with that many neighbours at most, and a reader still skips
+ * that many clear bits with one load.
+ *
+ * Updates are atomic and unordered. A reader gets a hint, which it has to
+ * confirm under whatever lock protects the real state.
+ */
+#ifndef _KERNEL_SCHED_SPARSEMASK_H
+#define _KERNEL_SCHED_SPARSEMASK_H
+
+#include <linux/bitops.h>
+#include <linux/cache.h>
+#include <linux/overflow.h>
+#include <linux/slab.h>
+
+#define SPARSEMASK_CHUNK_BITS	8
+
+struct sparsemask_chunk {
+	unsigned long		bits;
+} ____cacheline_aligned_in_smp;
+
+struct sparsemask {
+	unsigned int		size;
+	struct sparsemask_chunk	chunks[];
+};
+
+/* Returns a mask of @size clear bits, to be freed with kfree(), or NULL. */
+static inline struct sparsemask *sparsemask_alloc(unsigned int size, int node)
+{
+	unsigned int chunks = DIV_ROUND_UP(size, SPARSEMASK_CHUNK_BITS);
+	struct sparsemask *mask;
+
+	mask = kzalloc_node(struct_size(mask, chunks, chunks), GFP_KERNEL, node);
+	if (mask)
+		mask->size = size;
+
+	return mask;
+}
+
+static inline void sparsemask_assign(struct sparsemask *mask, unsigned int bit, bool value)
+{
+	assign_bit(bit % SPARSEMASK_CHUNK_BITS,
+		   &mask->chunks[bit / SPARSEMASK_CHUNK_BITS].bits, value);
+}
+
+/* Returns the first set bit in [@bit, @end), or @end if there is none. */
+static inline unsigned int
+sparsemask_next(const struct sparsemask *mask, unsigned int bit, unsigned int end)
+{
+	while (bit < end) {
+		unsigned long bits = READ_ONCE(mask->chunks[bit / SPARSEMASK_CHUNK_BITS].bits);
+
+		bits >>= bit % SPARSEMASK_CHUNK_BITS;
+		if (bits)
+			return min_t(unsigned int, bit + __ffs(bits), end);
+
+		bit = round_up(bit + 1, SPARSEMASK_CHUNK_BITS);
+	}
+
+	return end;
+}
+
+#endif /* _KERNEL_SCHED_SPARSEMASK_H */

@@ -1,0 +1,469 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Task stealing: a CPU about to idle takes a waiting task from a neighbour.
+ *
+ * Each last-level cache has a bitmap with one bit for each of its CPUs, set
+ * while a fair task waits there. This file is part of fair.c.
+ *
+ * Locking
+ *
+ * A CPU's bit, and its struct steal_cpu, change under that CPU's rq lock. The
+ * bit is always recomputed from the run queue, so no missed transition can
+ * leave it wrong for good. A thief reads the bitmap without a lock, and checks
+ * again once it holds the victim's. It never holds two rq locks.
+ *
+ * A thief keeps interrupts off throughout, which makes it an RCU reader of its
+ * struct steal_llc. Those are replaced whenever the sched domains are.
+ *
+ * steal_mutex orders the switches and the replacement. It nests inside the CPU
+ * hotplug lock and sched_domains_mutex.
+ */
+#include "sparsemask.h"
+
+struct steal_llc {
+	struct sparsemask	*overloaded;
+	struct list_head	node;
+	struct rcu_head		rcu;
+	int			cpus[];		/* the CPU behind each bit */
+};
+
+struct steal_cpu {
+	struct steal_llc	*llc;		/* NULL without a cache domain */
+	unsigned int		bit;
+	bool			overloaded;	/* saves writing the shared line */
+	bool			forced_idle;
+	unsigned int		nr_stolen;
+	unsigned int		nr_failed;
+};
+
+DEFINE_STATIC_KEY_FALSE(sched_steal_active);
+static DEFINE_PER_CPU_ALIGNED(struct steal_cpu, steal_cpus);
+
+static DEFINE_MUTEX(steal_mutex);
+static LIST_HEAD(steal_llcs);
+static unsigned int sysctl_sched_steal = 1;
+static unsigned int sysctl_sched_steal_node_limit = 2;
+
+/* Is a fair task waiting on @rq, with no prospect of running at once? */
+static bool steal_rq_overloaded(struct rq *rq)
+{
+	unsigned int fair_server;
+
+	/* Unlike h_nr_queued, this leaves out sleepers whose dequeue is delayed. */
+	if (rq->cfs.h_nr_runnable != 1)
+		return rq->cfs.h_nr_runnable;
+
+	/* The fair server counts in nr_running, but runs that very task. */
+	fair_server = !RB_EMPTY_NODE(&rq->fair_server.rb_node);
+	if (rq->nr_running > rq->cfs.h_nr_queued + fair_server)
+		return true;
+
+	return sched_core_enabled(rq) && per_cpu(steal_cpus, cpu_of(rq)).forced_idle;
+}
+
+void __sched_steal_update(struct rq *rq)
+{
+	struct steal_cpu *sc = per_cpu_ptr(&steal_cpus, cpu_of(rq));
+	bool overloaded = steal_rq_overloaded(rq);
+
+	lockdep_assert_rq_held(rq);
+
+	if (overloaded == sc->overloaded || !sc->llc)
+		return;
+
+	WRITE_ONCE(sc->overloaded, overloaded);
+	sparsemask_assign(sc->llc->overloaded, sc->bit, overloaded);
+}
+
+/* Core scheduling has picked for @rq. Tracked even while stealing is off. */
+void sched_steal_set_forced_idle(struct rq *rq, bool forced_idle)
+{
+	per_cpu(steal_cpus, cpu_of(rq)).forced_idle = forced_idle;
+	sched_steal_update(rq);
+}
+
+#ifdef CONFIG_SCHED_CORE
+static bool steal_core_allows(struct task_struct *p, struct rq *src, struct rq *dst)
+{
+	int cpu;
+
+	/* A sibling has chosen @p, and @src is on its way to run it. */
+	if (sched_core_enabled(src) && p == src->core_pick)
+		return false;
+
+	if (sched_cpu_cookie_match(dst, p))
+		return true;
+
+	/*
+	 * An idle core suits any task. sched_core_cookie_match() would not see
+	 * it, because the thief itself is not idle yet.
+	 */
+	for_each_cpu(cpu, cpu_smt_mask(cpu_of(dst))) {
+		if (cpu != cpu_of(dst) && !available_idle_cpu(cpu))
+			return false;
+	}
+
+	return true;
+}
+#else
+static bool steal_core_allows(struct task_struct *p, struct rq *src, struct rq *dst)
+{
+	return true;
+}
+#endif
+
+/* Cache hotness is no reason to refuse: both CPUs share the cache. */
+static bool steal_allowed(struct task_struct *p, struct rq *src, struct rq *dst)
+{
+	if (task_on_cpu(src, p) || p->se.sched_delayed)
+		return false;
+
+	if (!cpumask_test_cpu(cpu_of(dst), p->cpus_ptr))
+		return false;
+
+	if (kthread_is_per_cpu(p) || is_migration_disabled(p))
+		return false;
+
+	if (throttled_lb_pair(task_group(p), cpu_of(src), cpu_of(dst)))
+		return false;
+
+	return steal_core_allows(p, src, dst);
+}
+
+static struct task_struct *steal_detach(struct rq *src, struct rq *dst)
+{
+	unsigned int budget = sysctl_sched_nr_migrate;
+	struct task_struct *p;
+
+	guard(rq_lock)(src);
+
+	if (!steal_rq_overloaded(src) || !cpu_active(cpu_of(src)))
+		return NULL;
+
+	/* The tail has gone longest without running. Interrupts are off: be brief. */
+	list_for_each_entry_reverse(p, &src->cfs_tasks, se.group_node) {
+		if (!budget--)
+			break;
+
+		if (steal_allowed(p, src, dst)) {
+			update_rq_clock(src);
+			deactivate_task(src, p, DEQUEUE_NOCLOCK);
+			set_task_cpu(p, cpu_of(dst));
+			return p;
+		}
+	}
+
+	return NULL;
+}
+
+/* One search. The thief's lock is dropped only once there is a victim to try. */
+struct steal_env {
+	struct rq		*rq;
+	struct rq_flags		*rf;
+	struct sched_domain	*sd;
+	unsigned int		tries;
+	bool			stolen;
+};
+
+/* Returns true when the search is over. */
+static bool steal_from(struct steal_env *env, int cpu)
+{
+	struct rq *rq = env->rq;
+	struct task_struct *p;
+
+	/* While domains are rebuilt, the bitmap may still span an old partition. */
+	if (cpu == cpu_of(rq) || !cpumask_test_cpu(cpu, sched_domain_span(env->sd)))
+		return false;
+
+	if (!env->tries++) {
+		/* As in sched_balance_newidle(), current is still on_cpu. */
+		rq_unpin_lock(rq, env->rf);
+		raw_spin_rq_unlock(rq);
+	}
+
+	p = steal_detach(cpu_rq(cpu), rq);
+	if (p) {
+		attach_one_task(rq, p);
+		env->stolen = true;
+		return true;
+	}
+
+	/* Stop if work has arrived by itself, or nothing here can be moved. */
+	return READ_ONCE(rq->nr_running) || READ_ONCE(rq->ttwu_pending) ||
+	       env->tries >= sysctl_sched_nr_migrate;
+}
+
+static const struct cpumask *steal_siblings(int cpu)
+{
+#ifdef CONFIG_SCHED_SMT
+	return cpu_smt_mask(cpu);
+#else
+	return cpumask_of(cpu);
+#endif
+}
+
+static bool steal_from_range(struct steal_env *env, struct steal_llc *llc,
+			     unsigned int bit, unsigned int end)
+{
+	const struct cpumask *tried = steal_siblings(cpu_of(env->rq));
+
+	for (; (bit = sparsemask_next(llc->overloaded, bit, end)) < end; bit++) {
+		if (!cpumask_test_cpu(llc->cpus[bit], tried) && steal_from(env, llc->cpus[bit]))
+			return true;
+	}
+
+	return false;
+}
+
+static void steal_search(struct steal_env *env, struct steal_llc *llc, unsigned int own_bit)
+{
+	int cpu;
+
+	/* A sibling's task is warm in the closer caches too. */
+	for_each_cpu(cpu, steal_siblings(cpu_of(env->rq))) {
+		if (READ_ONCE(per_cpu(steal_cpus, cpu).overloaded) && steal_from(env, cpu))
+			return;
+	}
+
+	/* Each thief starts at a bit of its own, so that they spread out. */
+	if (!steal_from_range(env, llc, own_bit + 1, llc->overloaded->size))
+		steal_from_range(env, llc, 0, own_bit);
+}
+
+/*
+ * @rq, the local run queue, has nothing to run. Try to bring it one task.
+ *
+ * Like sched_balance_newidle(), this may drop the rq lock, and returns:
+ *   < 0 - the lock was dropped, and a higher class has work
+ *     0 - there is still nothing to run
+ *   > 0 - there is a fair task
+ */
+int __sched_steal(struct rq *rq, struct rq_flags *rf)
+{
+	struct steal_cpu *sc = this_cpu_ptr(&steal_cpus);
+	struct steal_env env = { .rq = rq, .rf = rf };
+
+	if (!sc->llc || rq->ttwu_pending || !cpu_active(cpu_of(rq)))
+		return 0;
+
+	guard(rcu)();
+
+	env.sd = rcu_dereference(per_cpu(sd_llc, cpu_of(rq)));
+	if (!env.sd)
+		return 0;
+
+	steal_search(&env, sc->llc, sc->bit);
+	if (!env.tries)
+		return 0;
+
+	raw_spin_rq_lock(rq);
+	rq_repin_lock(rq, rf);
+
+	if (env.stolen)
+		schedstat_inc(sc->nr_stolen);
+	else
+		schedstat_inc(sc->nr_failed);
+
+	if (!rq->nr_running)
+		return 0;
+
+	rq->idle_stamp = 0;
+
+	return rq->nr_running == rq->cfs.h_nr_queued ? 1 : -1;
+}
+
+/* Bring the key into line with the switch and the node limit. */
+static void steal_update_key(void)
+{
+	static bool was_limited;
+	bool limited = num_online_nodes() > sysctl_sched_steal_node_limit;
+	int cpu;
+
+	lockdep_assert_held(&steal_mutex);
+
+	if (limited && !was_limited)
+		pr_info("sched: stealing is off: %u NUMA nodes, and kernel.sched_steal_node_limit is %u\n",
+			num_online_nodes(), sysctl_sched_steal_node_limit);
+	was_limited = limited;
+
+	if (limited || !sysctl_sched_steal) {
+		static_branch_disable_cpuslocked(&sched_steal_active);
+		return;
+	}
+
+	if (static_key_enabled(&sched_steal_active))
+		return;
+
+	/* Nobody kept the bits while the key was off. */
+	static_branch_enable_cpuslocked(&sched_steal_active);
+	for_each_online_cpu(cpu) {
+		guard(rq_lock_irqsave)(cpu_rq(cpu));
+		__sched_steal_update(cpu_rq(cpu));
+	}
+}
+
+static void steal_attach_cpu(int cpu, struct steal_llc *llc, unsigned int bit)
+{
+	struct steal_cpu *sc = per_cpu_ptr(&steal_cpus, cpu);
+
+	guard(rq_lock_irqsave)(cpu_rq(cpu));
+
+	sc->llc = llc;
+	sc->bit = bit;
+	WRITE_ONCE(sc->overloaded, false);
+	__sched_steal_update(cpu_rq(cpu));
+}
+
+static void steal_free_llc(struct rcu_head *rcu)
+{
+	struct steal_llc *llc = container_of(rcu, struct steal_llc, rcu);
+
+	kfree(llc->overloaded);
+	kfree(llc);
+}
+
+static struct steal_llc *steal_alloc_llc(const struct cpumask *span)
+{
+	int cpu, node = cpu_to_node(cpumask_first(span));
+	unsigned int bit = 0, size = cpumask_weight(span);
+	struct steal_llc *llc;
+
+	llc = kzalloc_node(struct_size(llc, cpus, size), GFP_KERNEL, node);
+	if (!llc)
+		return NULL;
+
+	llc->overloaded = sparsemask_alloc(size, node);
+	if (!llc->overloaded) {
+		kfree(llc);
+		return NULL;
+	}
+
+	for_each_cpu(cpu, span)
+		llc->cpus[bit++] = cpu;
+
+	return llc;
+}
+
+/* Give the CPUs of @span a new bitmap. Without memory they just do not steal. */
+static void steal_build_llc(const struct cpumask *span)
+{
+	struct steal_llc *llc = steal_alloc_llc(span);
+	unsigned int bit = 0;
+	int cpu;
+
+	if (llc)
+		list_add(&llc->node, &steal_llcs);
+
+	for_each_cpu(cpu, span)
+		steal_attach_cpu(cpu, llc, bit++);
+}
+
+/* The sched domains have changed. The caller holds the CPU hotplug lock. */
+void sched_steal_rebuild(void)
+{
+	static struct cpumask done;
+	struct steal_llc *llc, *next;
+	LIST_HEAD(old);
+	int cpu;
+
+	guard(mutex)(&steal_mutex);
+
+	list_splice_init(&steal_llcs, &old);
+	cpumask_clear(&done);
+
+	for_each_possible_cpu(cpu) {
+		struct sched_domain *sd;
+
+		if (cpumask_test_cpu(cpu, &done))
+			continue;
+
+		sd = rcu_dereference_protected(per_cpu(sd_llc, cpu),
+					       lockdep_is_held(&sched_domains_mutex));
+		if (sd) {
+			steal_build_llc(sched_domain_span(sd));
+			cpumask_or(&done, &done, sched_domain_span(sd));
+		} else {
+			steal_attach_cpu(cpu, NULL, 0);
+		}
+	}
+
+	list_for_each_entry_safe(llc, next, &old, node)
+		call_rcu(&llc->rcu, steal_free_llc);
+
+	steal_update_key();
+}
+
+bool sched_steal_wanted(void)
+{
+	return READ_ONCE(sysctl_sched_steal);
+}
+
+static void steal_set(unsigned int *knob, unsigned int value)
+{
+	guard(mutex)(&steal_mutex);
+
+	WRITE_ONCE(*knob, value);
+	steal_update_key();
+}
+
+void sched_steal_switch_cpuslocked(bool on)
+{
+	steal_set(&sysctl_sched_steal, on);
+}
+
+static int __init setup_sched_steal_node_limit(char *str)
+{
+	if (kstrtouint(str, 0, &sysctl_sched_steal_node_limit))
+		pr_warn("sched: sched_steal_node_limit=%s is not a number of nodes, keeping %u\n",
+			str, sysctl_sched_steal_node_limit);
+
+	return 1;
+}
+__setup("sched_steal_node_limit=", setup_sched_steal_node_limit);
+
+#ifdef CONFIG_SYSCTL
+static int steal_sysctl_handler(const struct ctl_table *table, int write,
+				void *buffer, size_t *lenp, loff_t *ppos)
+{
+	unsigned int *knob = table->data;
+	unsigned int value = READ_ONCE(*knob);
+	struct ctl_table copy = *table;
+	int ret;
+
+	copy.data = &value;
+	ret = proc_douintvec_minmax(&copy, write, buffer, lenp, ppos);
+	if (ret || !write)
+		return ret;
+
+	guard(cpus_read_lock)();
+	steal_set(knob, value);
+
+	return 0;
+}
+
+static struct ctl_table steal_sysctls[] = {
+	{
+		.procname	= "sched_steal",
+		.data		= &sysctl_sched_steal,
+		.maxlen		= sizeof(unsigned int),
+		.mode		= 0644,
+		.proc_handler	= steal_sysctl_handler,
+		.extra2		= SYSCTL_ONE,
+	},
+	{
+		.procname	= "sched_steal_node_limit",
+		.data		= &sysctl_sched_steal_node_limit,
+		.maxlen		= sizeof(unsigned int),
+		.mode		= 0644,
+		.proc_handler	= steal_sysctl_handler,
+	},
+};
+
+static int __init steal_sysctl_init(void)
+{
+	register_sysctl_init("kernel", steal_sysctls);
+
+	return 0;
+}
+late_initcall(steal_sysctl_init);
+#endif /* CONFIG_SYSCTL */

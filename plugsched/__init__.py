@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Turn kernel/sched into a module that replaces the running scheduler."""

@@ -1,0 +1,120 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Build the patched kernel in the cache, doing only what its inputs call for."""
+
+import json
+import os
+import re
+import subprocess
+from pathlib import Path
+
+from plugsched import host
+from plugsched.errors import Error
+
+from . import patches, series
+from .linux import ROOT, Linux, link, locate
+
+FLAVOURS = {"default": [], "lockdep": ["lockdep.config"]}
+_BUILDER = {"KBUILD_BUILD_USER": "schedkit", "KBUILD_BUILD_HOST": "schedkit"}
+
+
+def _sync_source(linux: Linux, fingerprint: str) -> Path:
+    """Bring the patched source up to date, touching only files whose text changes."""
+    source, record = linux.cache / "src", linux.cache / "src.json"
+    known = json.loads(record.read_text()) if record.exists() else {"linux": "", "patched": []}
+    with series.touched_files(ROOT, linux) as tree:
+        wanted = {path: tree / path for path in host.git(tree, "ls-files").split()}
+        # A file that the series once touched stays ours to restore. Relinking it would
+        # bring back an old timestamp, and Kbuild would keep the stale object.
+        patched = sorted({*known["patched"], *wanted})
+        host.write_atomically(record, json.dumps({**known, "patched": patched}).encode())
+        if known["linux"] != fingerprint:
+            ours = (f"--exclude=/{path}" for path in patched)
+            linux.copy_to(source, "--delete", f"--link-dest={linux.pristine}", *ours)
+        for path in patched:
+            _update(source / path, wanted.get(path, linux.pristine / path))
+    host.write_atomically(record, json.dumps({"linux": fingerprint, "patched": patched}).encode())
+    return source
+
+
+def _update(target: Path, source: Path) -> None:
+    if not source.exists():
+        target.unlink(missing_ok=True)
+    elif not target.exists() or target.read_bytes() != source.read_bytes():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        host.write_atomically(target, source.read_bytes())
+
+
+def _configure(source: Path, output: Path, base: str | None, fragments: str) -> None:
+    make = ("make", "-s", "-C", source, f"O={output}")
+    if base is None:
+        (output / "fragments.config").write_text(fragments)
+        host.run(*make, "allnoconfig", env={"KCONFIG_ALLCONFIG": f"{output}/fragments.config"})
+    else:
+        (output / ".config").write_text(f"{base}\n{fragments}")
+        host.run(*make, "olddefconfig")
+    asked = dict(re.findall(r"^(CONFIG_\w+)=(.*)", fragments, re.MULTILINE))
+    got = (output / ".config").read_text().splitlines()
+    if lost := [name for name, value in asked.items() if f"{name}={value}" not in got]:
+        raise Error(
+            f"The configuration cannot have {', '.join(lost)}. Enable what they depend on, "
+            "such as CONFIG_64BIT, CONFIG_SMP and CONFIG_CGROUPS."
+        )
+
+
+def _compile(source: Path, output: Path) -> None:
+    log = output / "build.log"
+
+    def progress() -> str:
+        compiled = re.findall(r"^  (?:CC|AS|LD|BTF) +(?:\[M\] +)?(\S+)", log.read_text(), re.M)
+        return f"{len(compiled)} files, at {compiled[-1]}" if compiled else ""
+
+    command = ("make", f"-j{host.JOBS}", "-C", source, f"O={output}", "all")
+    with log.open("w") as file, host.step(f"Building the {output.name} kernel", progress):
+        done = subprocess.run(
+            command, stdin=subprocess.DEVNULL, stdout=file, stderr=file,
+            env=host.environment(_BUILDER),
+        )  # fmt: skip
+    if done.returncode:
+        messages = re.sub(r"^  [A-Z]{2,} .*\n", "", log.read_text(), flags=re.MULTILINE)
+        raise Error(f"The kernel did not build. The whole log is {log}.\n{host.tail(messages)}")
+
+
+def _read_base(kconfig: Path) -> str:
+    text = kconfig.read_text(encoding="utf-8-sig", errors="replace")
+    if not re.search(r"^CONFIG_\w+=", text, re.MULTILINE):
+        raise Error(f"{kconfig} sets no CONFIG_ option. Set KCONFIG to an uncompressed .config.")
+    return text
+
+
+def build(flavour: str = "default", kconfig: Path | None = None) -> Path:
+    """Return an up-to-date Kbuild output tree."""
+    if flavour not in FLAVOURS:
+        raise Error(f"There is no flavour '{flavour}'. Choose from: {', '.join(FLAVOURS)}.")
+    base = _read_base(kconfig) if kconfig else None
+    names = [*([] if kconfig else ["default.config"]), "schedkit.config", *FLAVOURS[flavour]]
+    fragments = "".join((ROOT / "kernel/configs" / name).read_text() for name in names)
+    linux = locate()
+    output = linux.cache / (f"{flavour}-{host.digest(str(kconfig))}" if kconfig else flavour)
+
+    with host.locked(linux.cache / "src"):
+        fingerprint = linux.fingerprint()
+        source = _sync_source(linux, fingerprint)
+        tools = (host.run(tool, "--version") for tool in ("gcc", "ld", "pahole"))
+        key = host.digest(fingerprint, patches.fingerprint(ROOT), base or "", fragments, *tools)
+        stamp = output / "inputs"
+        products = (stamp, output / "vmlinux", output / "arch/x86/boot/bzImage")
+        if not all(path.exists() for path in products) or stamp.read_text() != key:
+            output.mkdir(exist_ok=True)
+            stamp.unlink(missing_ok=True)
+            _configure(source, output, base, fragments)
+            _compile(source, output)
+            stamp.write_text(key)
+    link("kernel" if flavour == "default" else f"kernel-{flavour}", output)
+    return output
+
+
+def build_as_asked() -> Path:
+    """Build the kernel that FLAVOUR and KCONFIG describe."""
+    kconfig = os.environ.get("KCONFIG")
+    path = Path(kconfig).expanduser().resolve() if kconfig else None
+    return build(os.environ.get("FLAVOUR") or "default", path)

@@ -1,0 +1,45 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Run every static check, and report all that fail."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from plugsched import host
+from plugsched.errors import Error
+
+from . import series
+from .linux import ROOT, locate
+
+
+def _files(*patterns: str) -> list[Path]:
+    return sorted(path for pattern in patterns for path in ROOT.glob(pattern))
+
+
+def check() -> None:
+    linux = locate()
+    python = (sys.executable, "-m")
+    checkpatch = (linux.pristine / "scripts/checkpatch.pl", f"--root={linux.pristine}",
+                  "--strict", "--quiet", "--show-types")  # fmt: skip
+    with host.scratch() as work:
+        exported = series.export(ROOT, linux, work / "series")
+        checks: dict[str, tuple[str | Path, ...]] = {
+            "ruff": (*python, "ruff", "check", "--quiet"),
+            "ruff format": (*python, "ruff", "format", "--check", "--quiet"),
+            "mypy": (*python, "mypy"),
+            "shellcheck": ("shellcheck", *_files(".ci/run", "scripts/*.sh", "tools/**/*.sh")),
+            # Only a person can sign off, and MAINTAINERS covers kernel/sched/ already.
+            "checkpatch on the series": (
+                *checkpatch, "--no-signoff", "--ignore=FILE_PATH_CHANGES", *exported,
+            ),
+            "checkpatch on the runtime and test programs": (
+                *checkpatch, "--file", *_files("plugsched/runtime/*.[chS]", "tools/**/*.[ch]"),
+            ),
+        }  # fmt: skip
+        failed = []
+        for name, command in checks.items():
+            with host.step(f"Checking: {name}"):
+                if subprocess.run(command, cwd=ROOT).returncode:
+                    failed.append(name)
+    if failed:
+        raise Error(f"These checks failed, as shown above: {', '.join(failed)}.")
