@@ -1,0 +1,158 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The plugsched command."""
+
+import json
+import platform
+import re
+import textwrap
+from collections.abc import Iterable
+from pathlib import Path
+
+import click
+
+from . import build as builder
+from . import debian, explain, workspace
+from .analyse import Boundary
+from .errors import Error, reported
+from .target import Target, require_supported
+
+_PATH = click.Path(path_type=Path)
+_EXISTING = click.Path(exists=True, path_type=Path)
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_directory = click.argument("directory", metavar="DIR", type=_PATH)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+def commands() -> None:
+    """Replace the scheduler of a running Linux 6.12 kernel.
+
+    \b
+      plugsched init work              # for the running kernel
+      $EDITOR work/kernel/sched/fair.c
+      plugsched build work -o mine.ko
+      sudo insmod mine.ko
+    """
+
+
+def _print_names(title: str, names: Iterable[str]) -> None:
+    listed = sorted(names)
+    print(f"{title} ({len(listed)}):")
+    if listed:
+        print(textwrap.indent(textwrap.fill(" ".join(listed), 98, break_long_words=False), "  "))
+
+
+@commands.command()
+@_directory
+@click.option("--kernel", "release", metavar="RELEASE", help="As 'uname -r' prints it. "
+              "Its packages are downloaded if need be. Default: the running kernel.")  # fmt: skip
+@click.option("--kernel-build", "kbuild", type=_EXISTING, metavar="KBUILD_DIR",
+              help="The output tree of a kernel that you built.")  # fmt: skip
+@click.option("--source", type=_EXISTING, help="The kernel's source tree or tarball.")
+@click.option("--vmlinux", type=_FILE, help="The kernel's unstripped vmlinux.")
+def init(
+    directory: Path,
+    release: str | None,
+    kbuild: Path | None,
+    source: Path | None,
+    vmlinux: Path | None,
+) -> None:
+    """Make DIR a git tree of a kernel's own kernel/sched."""
+    if release is not None and kbuild:
+        raise click.UsageError("Give --kernel or --kernel-build, not both.")
+    workspace.require_vacant(directory)
+    if not kbuild:
+        release = platform.release() if release is None else release
+        require_supported(release)
+        if not re.fullmatch(r"[\w.+~-]+", release):
+            raise Error(f"{release!r} is not a kernel release. Give it as 'uname -r' prints it.")
+        kbuild = debian.headers(release)
+        # After 'make modules_install', the release leads to a whole build tree.
+        if not (kbuild / "vmlinux.o").exists():
+            vmlinux, source = vmlinux or debian.vmlinux(release), source or debian.source(release)
+    source = source or (kbuild / "source" if (kbuild / "source").exists() else kbuild)
+    target = Target(kbuild.resolve(), (vmlinux or kbuild / "vmlinux").resolve())
+
+    verified = workspace.create(directory.resolve(), target, source.resolve())
+    print(f"{verified} functions match {target.release}. Edit {directory / 'kernel/sched'}, "
+          "then run 'plugsched build'.")  # fmt: skip
+
+
+@commands.command()
+@_directory
+@click.option("--patch", "patches", type=_FILE, multiple=True,
+              help="Apply this patch too, for this build only. May be repeated.")  # fmt: skip
+@click.option("--name", help="The module's name. Default: that of the output, or plugsched.")
+@click.option("-o", "--output", type=_PATH, metavar="FILE.ko", help="Default: NAME.ko.")
+@click.option("--sign", type=_FILE, nargs=2, metavar="KEY CERT", help="Sign the module.")
+def build(
+    directory: Path,
+    patches: tuple[Path, ...],
+    name: str | None,
+    output: Path | None,
+    sign: tuple[Path, Path] | None,
+) -> None:
+    """Build a scheduler module from DIR as it is now."""
+    name = (output.stem if output else "plugsched") if name is None else name
+    module, output = builder.module_name(name), output or Path(f"{name}.ko")
+    work = workspace.load(directory)
+    plan = builder.build(work, output, module, patches, sign)
+
+    _print_names("Changed functions", (key.name for key in plan.changed))
+    for title, keys in (("Added", plan.added & plan.private), ("Removed", plan.removed),
+                        ("Added, but left out as unused", plan.added - plan.private)):  # fmt: skip
+        if keys:
+            _print_names(title, (key.name for key in keys))
+    print(f"Wrote {output}: module {module} for {work.target.release}, "
+          f"which redirects {len(plan.redirected)} functions.")  # fmt: skip
+
+
+def _show_all(found: Boundary, as_json: bool) -> None:
+    functions, fields = explain.functions(found).values(), explain.fields(found)
+    if as_json:
+        print(json.dumps({
+            "format": explain.FORMAT,
+            "functions": [function.json() for function in functions],
+            "fields": [{"name": name, "class": kind} for name, kind in fields.items()],
+        }, indent=2))  # fmt: skip
+        return
+    for title, kind, editable in (
+        ("interface functions, entered from outside", "interface", True),
+        ("internal functions, reached only from replaced code", "internal", True),
+        ("external functions that stay unless edited", "external", True),
+        ("external functions that cannot be edited", "external", False),
+    ):
+        _print_names(title, (f.name for f in functions if (f.kind, f.editable) == (kind, editable)))
+    for kind in ("private", "shared"):
+        _print_names(f"{kind} fields", (name for name in fields if fields[name] == kind))
+
+
+def _show_one(found: Boundary, name: str, as_json: bool) -> None:
+    function, holders = explain.lookup(found, name)
+    if as_json:
+        extra = {"compiled_into": [holder.json() for holder in holders]}
+        print(json.dumps({"format": explain.FORMAT, **function.json(), **extra}, indent=2))
+        return
+    verdict = "can be edited" if function.editable else "cannot be edited"
+    print(f"{function.name} ({function.file}) is {function.kind} and {verdict}:\n  {function.why}")
+    if holders != [function]:
+        print("Its code is in:")
+        for holder in holders:
+            print(f"  {holder.name}, {holder.kind}: {holder.why}")
+
+
+@commands.command()
+@_directory
+@click.argument("function", required=False)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def boundary(directory: Path, function: str | None, as_json: bool) -> None:
+    """Show what the module replaces, or explain one FUNCTION."""
+    found = workspace.load(directory).boundary()
+    if function is None:
+        _show_all(found, as_json)
+    else:
+        _show_one(found, function, as_json)
+
+
+def main() -> None:
+    with reported():
+        commands(prog_name="plugsched")

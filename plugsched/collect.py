@@ -1,0 +1,97 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Stage 1: compile kernel/sched as Kbuild would for vmlinux, and gather the plugin's facts."""
+
+import shutil
+import sys
+from functools import cache
+from pathlib import Path
+
+from . import facts, host
+from .errors import Error
+from .target import Target
+
+SCHED = Path("kernel/sched")
+RUNTIME = Path(__file__).parent / "runtime"
+_PLUGIN_SOURCE = Path(__file__).parent / "gcc/facts.cc"
+
+
+@cache
+def _plugin(target: Target) -> Path:
+    compiler = target.compiler()
+    if not shutil.which(compiler[-1]):
+        raise Error(f"{target.release} was built with {compiler[-1]}. Install that compiler.")
+    headers = Path(host.run(*compiler, "-print-file-name=plugin").strip(), "include")
+    if not (headers / "gcc-plugin.h").exists():
+        major = host.run(*compiler, "-dumpversion").strip()
+        raise Error(f"GCC's plugin headers are missing. Install gcc-{major}-plugin-dev.")
+
+    def build(new: Path) -> None:
+        with host.step("Building the GCC plugin"):
+            host.run("g++", "-shared", "-fPIC", "-fno-rtti", "-O1", "-isystem", headers,
+                     "-o", new / "facts.so", _PLUGIN_SOURCE)  # fmt: skip
+
+    key = host.digest(host.run(*compiler, "--version"), _PLUGIN_SOURCE.read_bytes())
+    return host.cached(host.cache("plugin") / key, build) / "facts.so"
+
+
+def _compile(target: Target, stage: Path, goals: list[str]) -> None:
+    flags = (
+        *("-ffunction-sections", "-fdata-sections", "-g0", f"-fplugin={_plugin(target)}"),
+        *(f"-ffile-prefix-map={stage}/=", f"-I{stage}/include"),
+    )
+    (stage / "include").mkdir(exist_ok=True)
+    shutil.copy(RUNTIME / "plugsched.h", stage / "include")
+    (stage / "Kbuild").write_text(f"obj-y += {SCHED}/\nsubdir-ccflags-y += {' '.join(flags)}\n")
+    # objtool runs later, once, over what is extracted.
+    arguments = ("KBUILD_BUILTIN=1", "OBJECT_FILES_NON_STANDARD=y", *goals)
+    warnings = target.make(stage, *arguments, failure="kernel/sched does not compile.")
+    print(warnings, end="", file=sys.stderr)
+
+
+def _differs(stage: Path, original: Path, path: str | Path) -> bool:
+    ours, theirs = stage / path, original / path
+    return not ours.is_file() or ours.read_bytes() != theirs.read_bytes()
+
+
+def _units(directory: Path) -> list[Path]:
+    return sorted(
+        path.relative_to(directory).with_suffix("").with_suffix(".o")
+        for path in (directory / SCHED).rglob("*.c.json")
+    )
+
+
+def compiled(target: Target, source: Path) -> list[Path]:
+    """The objects of the unedited source, each with its facts beside it.
+
+    They are kept in the cache, so a workspace holds nothing that a new plugin could outdate.
+    """
+    files = sorted(path for path in source.rglob("*") if path.is_file())
+    inputs = [part for path in files for part in (str(path.relative_to(source)), path.read_bytes())]
+    config = (target.kbuild / "include/config/auto.conf").read_bytes()
+    kernel = (str(target.kbuild), config, str(target.vmlinux.stat().st_mtime_ns))
+    key = host.digest(*kernel, str(_plugin(target)), *inputs)
+
+    def fill(new: Path) -> None:
+        shutil.copytree(source, new, dirs_exist_ok=True)
+        with host.step("Compiling the unedited scheduler"):
+            _compile(target, new, [str(new)])
+
+    directory = host.cached(host.cache("unedited") / key, fill)
+    return [directory / unit for unit in _units(directory)]
+
+
+def recompiled(target: Target, stage: Path, source: Path) -> list[Path]:
+    """The objects of the edited source in `stage`. Untouched units are those of `source`."""
+    if _differs(stage, source, SCHED / "Makefile"):
+        _compile(target, stage, [str(stage)])
+        return [stage / unit for unit in _units(stage)]
+
+    unedited = compiled(target, source)
+    edited = {
+        unit: SCHED / unit.name
+        for unit in unedited
+        if any(_differs(stage, source, path) for path in facts.load(unit).sources)
+    }
+    if edited:
+        _compile(target, stage, [str(unit) for unit in edited.values()])
+    return [stage / edited[unit] if unit in edited else unit for unit in unedited]

@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The scheduler's private headers, as the author has edited them. */
+#ifndef _PLUGSCHED_INTERNALS_H
+#define _PLUGSCHED_INTERNALS_H
+
+/* sched.h relies on this without including it. */
+#include <linux/mmu_context.h>
+
+#include "kernel/sched/sched.h"
+#include "kernel/sched/autogroup.h"
+
+#endif /* _PLUGSCHED_INTERNALS_H */

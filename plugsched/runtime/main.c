@@ -1,0 +1,217 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Loading, unloading, and the files in /sys/module/NAME/plugsched/. */
+#include <linux/ctype.h>
+#include <linux/fs.h>
+#include <linux/rcupdate.h>
+#include <linux/sysfs.h>
+
+#include "runtime.h"
+
+static bool enable = true;
+module_param(enable, bool, 0);
+MODULE_PARM_DESC(enable, "Switch to this scheduler while loading (default: 1)");
+
+static unsigned int timeout_ms = 10000;
+module_param(timeout_ms, uint, 0644);
+MODULE_PARM_DESC(timeout_ms, "How long to retry while a task is in the way (default: 10000)");
+
+static const char * const phase_names[PLUGSCHED_NR_PHASES] = {
+	[PLUGSCHED_STOP]	= "stop",
+	[PLUGSCHED_INSPECT]	= "inspect",
+	[PLUGSCHED_DEQUEUE]	= "dequeue",
+	[PLUGSCHED_PATCH]	= "patch",
+	[PLUGSCHED_ENQUEUE]	= "enqueue",
+};
+
+/* Protected by klp_mutex. */
+static struct plugsched_switch last;
+static bool attempted;
+static u64 pause_ns;
+
+static void log_failure(void)
+{
+	if (last.error != -EBUSY)
+		pr_err("nothing changed: %s (error %d)\n",
+		       last.obstacle[0] ? last.obstacle : "the switch failed", last.error);
+	else
+		pr_err("nothing changed, busy after %u tries: task %d (%s) %s; try again\n",
+		       last.tries, last.blocker_pid, last.blocker_comm, last.obstacle);
+}
+
+static int set_enabled(bool enabled)
+{
+	enum plugsched_phase phase;
+	char *c;
+
+	guard(mutex)(&klp_mutex);
+
+	if (enabled == plugsched_running())
+		return 0;
+
+	attempted = true;
+	last = (struct plugsched_switch){ .enter = enabled };
+	last.error = plugsched_switch(&last, READ_ONCE(timeout_ms));
+
+	/* A task names itself, and must not add lines to the report. */
+	for (c = last.blocker_comm; *c; c++)
+		*c = isprint(*c) ? *c : '?';
+
+	if (last.error) {
+		log_failure();
+		return last.error;
+	}
+
+	pause_ns = 0;
+	for (phase = 0; phase < PLUGSCHED_NR_PHASES; phase++)
+		pause_ns += last.phase_ns[phase];
+
+	pr_info("switched to %s scheduler, in a pause of %llu us\n",
+		enabled ? "this" : "the built-in", pause_ns / NSEC_PER_USEC);
+
+	return 0;
+}
+
+static ssize_t enabled_show(struct kobject *kobj, struct kobj_attribute *attr, char *buf)
+{
+	guard(mutex)(&klp_mutex);
+
+	return sysfs_emit(buf, "%d\n", plugsched_running());
+}
+
+static ssize_t enabled_store(struct kobject *kobj, struct kobj_attribute *attr,
+			     const char *buf, size_t count)
+{
+	if (!sysfs_streq(buf, "0") && !sysfs_streq(buf, "1"))
+		return -EINVAL;
+
+	/* A load that goes on to fail frees the module, whatever its references. */
+	if (READ_ONCE(THIS_MODULE->state) != MODULE_STATE_LIVE)
+		return -EBUSY;
+
+	return set_enabled(buf[0] == '1') ?: count;
+}
+
+static ssize_t pause_ns_show(struct kobject *kobj, struct kobj_attribute *attr, char *buf)
+{
+	guard(mutex)(&klp_mutex);
+
+	return sysfs_emit(buf, "%llu\n", pause_ns);
+}
+
+static ssize_t report_show(struct kobject *kobj, struct kobj_attribute *attr, char *buf)
+{
+	enum plugsched_phase phase;
+	int len;
+
+	guard(mutex)(&klp_mutex);
+
+	if (!attempted)
+		return sysfs_emit(buf, "result: none\n");
+
+	len = sysfs_emit(buf, "result: %s\ndirection: %s\ntries: %u\n",
+			 !last.error ? "done" : last.error == -EBUSY ? "busy" : "refused",
+			 last.enter ? "enable" : "disable", last.tries);
+
+	for (phase = 0; phase < PLUGSCHED_NR_PHASES; phase++)
+		len += sysfs_emit_at(buf, len, "%s_ns: %llu\n", phase_names[phase],
+				     last.phase_ns[phase]);
+
+	len += sysfs_emit_at(buf, len, "inspected: %d\nrequeued: %d\n",
+			     atomic_read(&last.nr_inspected), atomic_read(&last.nr_requeued));
+	if (last.blocker_comm[0])
+		len += sysfs_emit_at(buf, len, "task: %d %s\n", last.blocker_pid, last.blocker_comm);
+	if (last.obstacle[0])
+		len += sysfs_emit_at(buf, len, "obstacle: %s\n", last.obstacle);
+
+	return len;
+}
+
+/* Binary, because it is longer than a page. */
+static ssize_t functions_read(struct file *file, struct kobject *kobj, struct bin_attribute *attr,
+			      char *buf, loff_t offset, size_t count)
+{
+	return memory_read_from_buffer(buf, count, &offset, plugsched_functions,
+				       strlen(plugsched_functions));
+}
+
+static struct kobj_attribute enabled_attr = __ATTR_RW(enabled);
+static struct kobj_attribute pause_ns_attr = __ATTR_RO(pause_ns);
+static struct kobj_attribute report_attr = __ATTR_RO(report);
+static BIN_ATTR_RO(functions, 0);
+
+static const struct attribute_group group = {
+	.name		= "plugsched",
+	.attrs		= (struct attribute *[]){
+		&enabled_attr.attr, &pause_ns_attr.attr, &report_attr.attr, NULL
+	},
+	.bin_attrs	= (struct bin_attribute *[]){ &bin_attr_functions, NULL },
+};
+
+/* Livepatch relocations carry no checksums, and the tables hold bare offsets. */
+static int check_build_id(void)
+{
+	u8 id[BUILD_ID_SIZE_MAX] = { };
+
+	build_id_parse_buf(__start_notes, id, __stop_notes - __start_notes);
+	if (!memcmp(id, plugsched_build_id, sizeof(id)))
+		return 0;
+
+	pr_err("built for the kernel with build ID %20phN, but this is %20phN; build it again\n",
+	       plugsched_build_id, id);
+
+	return -EINVAL;
+}
+
+static int __init plugsched_init(void)
+{
+	int err;
+
+	err = check_build_id() ?: plugsched_text_init();
+	if (err)
+		return err;
+
+	err = plugsched_probes_init();
+	if (err)
+		goto exit_text;
+
+	err = sysfs_create_group(&THIS_MODULE->mkobj.kobj, &group);
+	if (err)
+		goto exit_probes;
+
+	err = set_enabled(enable);
+	if (!err)
+		return 0;
+
+	sysfs_remove_group(&THIS_MODULE->mkobj.kobj, &group);
+exit_probes:
+	plugsched_probes_exit();
+exit_text:
+	plugsched_text_exit();
+
+	return err;
+}
+module_init(plugsched_init);
+
+static void __exit plugsched_exit(void)
+{
+	sysfs_remove_group(&THIS_MODULE->mkobj.kobj, &group);
+	plugsched_probes_exit();
+	plugsched_text_exit();
+
+	/*
+	 * A task that is exiting and in no queue escapes the inspection, and a
+	 * hook's timer or work item may have been preempted on its way out.
+	 */
+	synchronize_rcu_tasks();
+}
+module_exit(plugsched_exit);
+
+MODULE_DESCRIPTION("A replacement for the CPU scheduler");
+MODULE_LICENSE("GPL");
+MODULE_INFO(plugsched_format, "1");
+
+/*
+ * This has the loader resolve unexported symbols. No klp_patch is registered,
+ * because a cumulative livepatch would then remove the scheduler.
+ */
+MODULE_INFO(livepatch, "Y");

@@ -1,0 +1,141 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * One attempt to switch, with all CPUs stopped.
+ *
+ * Every CPU goes through the same phases, with a barrier after each. Only the
+ * inspection can refuse, and it comes before any change. No lock is held across
+ * a barrier, because siblings may share an rq lock. Interrupts are off and
+ * nothing here allocates, frees or wakes, so the queues stay empty in between.
+ */
+#include <linux/cpu.h>
+#include <linux/jump_label.h>
+#include <linux/memory.h>
+#include <linux/stop_machine.h>
+#include <linux/timekeeping.h>
+#include <asm/sync_core.h>
+
+#include "runtime.h"
+
+struct pause {
+	struct plugsched_switch	*sw;
+	atomic_t		arrivals;
+	unsigned int		phases_done;
+	u64			phase_start;
+};
+
+/* Wait for all CPUs. The last to arrive times the phase. */
+static void finish_phase(struct pause *pause, enum plugsched_phase phase)
+{
+	if (atomic_inc_return(&pause->arrivals) == (phase + 1) * num_online_cpus()) {
+		u64 start = phase == PLUGSCHED_STOP ? plugsched_first_stopped() :
+						      pause->phase_start;
+
+		pause->phase_start = ktime_get_mono_fast_ns();
+		pause->sw->phase_ns[phase] = pause->phase_start - start;
+
+		/* Publishes the work of all CPUs, which their arrivals ordered. */
+		smp_store_release(&pause->phases_done, phase + 1);
+	}
+
+	smp_cond_load_acquire(&pause->phases_done, VAL > phase);
+}
+
+static int run_phases(void *arg)
+{
+	struct pause *pause = arg;
+	struct plugsched_switch *sw = pause->sw;
+	LIST_HEAD(tasks);
+
+	finish_phase(pause, PLUGSCHED_STOP);
+
+	plugsched_stacks_inspect(sw);
+	finish_phase(pause, PLUGSCHED_INSPECT);
+	if (atomic_read(&sw->blocked))
+		return -EBUSY;
+
+	atomic_add(plugsched_dequeue_all(&tasks), &sw->nr_requeued);
+	finish_phase(pause, PLUGSCHED_DEQUEUE);
+
+	if (smp_processor_id() == cpumask_first(cpu_online_mask)) {
+		if (sw->from)
+			sw->from->restore();
+		if (sw->enter)
+			plugsched_text_redirect();
+	}
+	finish_phase(pause, PLUGSCHED_PATCH);
+
+	/* Discard whatever this CPU has fetched of the old instructions. */
+	sync_core();
+
+	plugsched_enqueue_all(&tasks);
+	finish_phase(pause, PLUGSCHED_ENQUEUE);
+
+	return 0;
+}
+
+/* Keep out everyone else who patches text, in the order that they lock in. */
+static int pause_locked(struct plugsched_switch *sw)
+{
+	struct pause pause = { .sw = sw };
+	int err = 0;
+
+#ifdef CONFIG_KPROBES
+	guard(mutex)(&kprobe_mutex);
+#endif
+	if (sw->enter)
+		err = plugsched_probes_check(sw);
+	if (err)
+		return err;
+
+	cpus_read_lock();
+	jump_label_lock();
+	mutex_lock(&text_mutex);
+
+	if (sw->from)
+		err = sw->from->check_restore();
+	if (err)
+		strscpy(sw->obstacle, "a JMP was overwritten; see the kernel log");
+	else
+		err = stop_machine_cpuslocked(run_phases, &pause, cpu_online_mask);
+
+	mutex_unlock(&text_mutex);
+	jump_label_unlock();
+	cpus_read_unlock();
+
+	if (!err && sw->enter)
+		plugsched_probes_forbid();
+
+	return err;
+}
+
+/* Returns 0, -EBUSY if a task is in the way, or another error for good. */
+int plugsched_pause(struct plugsched_switch *sw)
+{
+	int err;
+
+	sw->tries++;
+	memset(&sw->attempt, 0, sizeof(sw->attempt));
+
+	err = sw->from ? sw->from->map() : 0;
+	if (err)
+		return err;
+
+	err = sw->enter ? plugsched_text_map() : 0;
+	if (err)
+		goto unmap_from;
+
+	err = plugsched_stacks_begin(sw);
+	if (err)
+		goto unmap;
+
+	err = pause_locked(sw);
+	plugsched_stacks_end();
+unmap:
+	if (sw->enter)
+		plugsched_text_unmap();
+unmap_from:
+	if (sw->from)
+		sw->from->unmap();
+
+	return err;
+}

@@ -1,0 +1,83 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef _PLUGSCHED_RUNTIME_H
+#define _PLUGSCHED_RUNTIME_H
+
+#undef pr_fmt
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
+#include <linux/sched.h>
+#include <asm/sections.h>
+
+#include "shared.h"
+#include "target.h"
+#include "vmlinux.h"
+
+enum plugsched_phase {
+	PLUGSCHED_STOP,
+	PLUGSCHED_INSPECT,
+	PLUGSCHED_DEQUEUE,
+	PLUGSCHED_PATCH,
+	PLUGSCHED_ENQUEUE,
+	PLUGSCHED_NR_PHASES
+};
+
+/* One switch, with the figures of its last try. */
+struct plugsched_switch {
+	const struct plugsched_scheduler *from;	/* NULL for the built-in one */
+	bool		enter;			/* else go to the built-in one */
+
+	unsigned int	tries;
+	int		error;
+
+	struct_group(attempt,
+		u64		phase_ns[PLUGSCHED_NR_PHASES];
+		atomic_t	nr_inspected;
+		atomic_t	nr_requeued;
+
+		atomic_t	blocked;	/* the first to set it fills in the rest */
+		pid_t		blocker_pid;
+		char		blocker_comm[TASK_COMM_LEN];
+		char		obstacle[192];
+	);
+};
+
+static inline void *plugsched_address(u32 offset)
+{
+	return _text + offset;
+}
+
+/* switch.c */
+bool plugsched_running(void);
+int plugsched_switch(struct plugsched_switch *sw, unsigned int timeout_ms);
+
+/* pause.c */
+int plugsched_pause(struct plugsched_switch *sw);
+
+/* stacks.c */
+int plugsched_stacks_begin(struct plugsched_switch *sw);
+void plugsched_stacks_inspect(struct plugsched_switch *sw);
+void plugsched_stacks_end(void);
+u64 plugsched_first_stopped(void);
+
+/* queues.c */
+void plugsched_for_each_queued(void (*fn)(struct task_struct *p, void *arg), void *arg);
+unsigned int plugsched_dequeue_all(struct list_head *tasks);
+void plugsched_enqueue_all(struct list_head *tasks);
+
+/* text.c */
+int plugsched_text_init(void);
+void plugsched_text_exit(void);
+int plugsched_text_map(void);
+void plugsched_text_unmap(void);
+void plugsched_text_redirect(void);
+int plugsched_text_check_restore(void);
+void plugsched_text_restore(void);
+
+/* probes.c */
+int plugsched_probes_init(void);
+void plugsched_probes_exit(void);
+int plugsched_probes_check(struct plugsched_switch *sw);
+void plugsched_probes_forbid(void);
+void plugsched_probes_allow(void);
+
+#endif /* _PLUGSCHED_RUNTIME_H */

@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * How the runtimes of different modules work together.
+ *
+ * Modules from different releases of plugsched meet through these structures.
+ * Members may be added at the end, with a new version. Nothing may change.
+ */
+#ifndef _PLUGSCHED_SHARED_H
+#define _PLUGSCHED_SHARED_H
+
+#include <linux/module.h>
+
+#define PLUGSCHED_VERSION	1
+
+/* The record is the livepatch shadow variable of klp_mutex with this ID. */
+#define PLUGSCHED_RECORD_ID	0x706c756773636864UL
+
+/* What a successor calls to replace a running scheduler, in this order. */
+struct plugsched_scheduler {
+	struct module	*module;	/* the successor drops its reference */
+	unsigned long	text_start;
+	unsigned long	text_end;
+
+	int (*map)(void);
+	int (*check_restore)(void);	/* under text_mutex */
+	void (*restore)(void);		/* on one CPU, with the others stopped */
+	void (*unmap)(void);
+	void (*retire)(void);		/* only after restore() */
+};
+
+/* Exists while a module is switching or running. Protected by klp_mutex. */
+struct plugsched_record {
+	u32					version;
+	const struct plugsched_scheduler	*running;
+};
+
+#endif /* _PLUGSCHED_SHARED_H */

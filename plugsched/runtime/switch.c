@@ -1,0 +1,182 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Switch between this module's scheduler and whichever one runs: the hooks, the
+ * retries, and the record through which modules find each other.
+ *
+ * All of it runs under klp_mutex, which every runtime can name and which also
+ * keeps livepatches still.
+ */
+#include <linux/delay.h>
+#include <linux/kprobes.h>
+#include <linux/livepatch.h>
+
+#include "internals.h"
+#include "plugsched.h"
+#include "runtime.h"
+
+#define MAX_BACKOFF_MS		200
+#define TRIES_WITH_PREEMPTION	2
+
+int __weak plugsched_setup(void)
+{
+	return 0;
+}
+
+void __weak plugsched_started(void)
+{
+}
+
+void __weak plugsched_teardown(void)
+{
+}
+
+static void teardown(void)
+{
+	plugsched_teardown();
+	rcu_barrier();
+}
+
+static void retire(void)
+{
+	plugsched_probes_allow();
+	teardown();
+}
+
+static struct plugsched_scheduler self = {
+	.module		= THIS_MODULE,
+	.map		= plugsched_text_map,
+	.check_restore	= plugsched_text_check_restore,
+	.restore	= plugsched_text_restore,
+	.unmap		= plugsched_text_unmap,
+	.retire		= retire,
+};
+
+bool plugsched_running(void)
+{
+	struct plugsched_record *record = klp_shadow_get(&klp_mutex, PLUGSCHED_RECORD_ID);
+
+	lockdep_assert_held(&klp_mutex);
+
+	return record && record->running == &self;
+}
+
+/*
+ * With full preemption, a waker is preempted right where the scheduler enables
+ * preemption again, so under load some task always waits inside it. Those tasks
+ * drain once preemption is voluntary. Returns whether it was full before.
+ */
+static bool set_full_preemption(bool full)
+{
+#ifdef CONFIG_PREEMPT_DYNAMIC
+	bool was_full = preempt_model_full();
+
+	if (full ? preempt_model_voluntary() : was_full)
+		sched_dynamic_update(sched_dynamic_mode(full ? "full" : "voluntary"));
+
+	return was_full;
+#else
+	return false;
+#endif
+}
+
+static int pause_until(struct plugsched_switch *sw, unsigned long deadline)
+{
+	bool was_full = false;
+	int err;
+
+	/* A probe that was just removed is in the text until the optimizer has run. */
+	wait_for_kprobe_optimizer();
+
+	while ((err = plugsched_pause(sw)) == -EBUSY && time_before(jiffies, deadline)) {
+		if (sw->tries == TRIES_WITH_PREEMPTION)
+			was_full = set_full_preemption(false);
+
+		if (msleep_interruptible(min(10 * sw->tries, MAX_BACKOFF_MS)))
+			break;
+	}
+
+	if (was_full)
+		set_full_preemption(true);
+
+	return err;
+}
+
+static int enter(struct plugsched_switch *sw, unsigned long deadline)
+{
+	int err;
+
+	self.text_start = (unsigned long)plugsched_text;
+	self.text_end = self.text_start + plugsched_text_size;
+
+	/* rmmod must fail for as long as the kernel's text leads here. */
+	if (!try_module_get(THIS_MODULE))
+		return -ENODEV;
+
+	err = plugsched_setup();
+	if (err) {
+		strscpy(sw->obstacle, "plugsched_setup() failed");
+		err = err < 0 ? err : -EINVAL;
+		goto put;
+	}
+
+	err = pause_until(sw, deadline);
+	if (!err)
+		return 0;
+
+	teardown();
+put:
+	module_put(THIS_MODULE);
+
+	return err;
+}
+
+static int switch_recorded(struct plugsched_switch *sw, struct plugsched_record *record,
+			   unsigned long deadline)
+{
+	int err;
+
+	if (record->version > PLUGSCHED_VERSION) {
+		strscpy(sw->obstacle, "a module from a newer plugsched runs; roll it back first");
+		return -EPROTO;
+	}
+
+	sw->from = record->running;
+	err = sw->enter ? enter(sw, deadline) : pause_until(sw, deadline);
+	if (err)
+		return err;
+
+	record->version = PLUGSCHED_VERSION;
+	record->running = sw->enter ? &self : NULL;
+
+	if (sw->from) {
+		sw->from->retire();
+		/* Not in retire(), which must not return into a module that may be gone. */
+		module_put(sw->from->module);
+	}
+
+	if (sw->enter)
+		plugsched_started();
+
+	return 0;
+}
+
+/* Enter this scheduler, which is not running, or leave it, which is. */
+int plugsched_switch(struct plugsched_switch *sw, unsigned int timeout_ms)
+{
+	struct plugsched_record *record;
+	int err;
+
+	lockdep_assert_held(&klp_mutex);
+
+	record = klp_shadow_get_or_alloc(&klp_mutex, PLUGSCHED_RECORD_ID, sizeof(*record),
+					 GFP_KERNEL, NULL, NULL);
+	if (!record)
+		return -ENOMEM;
+
+	err = switch_recorded(sw, record, jiffies + msecs_to_jiffies(timeout_ms));
+
+	if (!record->running)
+		klp_shadow_free(&klp_mutex, PLUGSCHED_RECORD_ID, NULL);
+
+	return err;
+}

@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What the build knows about the kernel and the edit. tables.py defines it. */
+#ifndef _PLUGSCHED_TARGET_H
+#define _PLUGSCHED_TARGET_H
+
+#include <linux/buildid.h>
+#include <linux/types.h>
+
+/* Places in vmlinux are offsets from _text, and hold for this build ID only. */
+extern const u8 plugsched_build_id[BUILD_ID_SIZE_MAX];
+
+/* Where a JMP is written, and where it leads. In address order. */
+struct plugsched_site {
+	const char	*name;
+	u32		offset;
+	const void	*base;
+	u32		target;		/* from base */
+};
+
+/* A jump label that a site overlaps. */
+struct plugsched_label {
+	u32		offset;
+	u32		size;
+};
+
+/* A function, or its cold part, that must not run any more. In address order. */
+struct plugsched_body {
+	u32		start;
+	u32		dead;		/* ENDBR and the ftrace site before this still run */
+	u32		end;
+	bool		changed;
+};
+
+extern const struct plugsched_site plugsched_sites[];
+extern const struct plugsched_label plugsched_labels[];
+extern const struct plugsched_body plugsched_bodies[];
+extern const unsigned int plugsched_nr_sites, plugsched_nr_labels, plugsched_nr_bodies;
+
+/* The names of the sites, one a line. */
+extern const char plugsched_functions[];
+
+/* The extracted scheduler's code. The runtime lies outside it. */
+extern const char plugsched_text[];
+extern const unsigned int plugsched_text_size;
+
+extern const char plugsched_schedule[];
+
+#endif /* _PLUGSCHED_TARGET_H */

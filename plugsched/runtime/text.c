@@ -1,0 +1,202 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Write and remove the JMPs.
+ *
+ * text_poke() switches address spaces and flushes the TLB for every write,
+ * which would dominate the pause. All writes go through one writable alias
+ * instead, which exists only during an attempt. They happen with every other
+ * CPU stopped, and never in code that an NMI runs.
+ */
+#include <linux/jump_label.h>
+#include <linux/mm.h>
+#include <linux/slab.h>
+#include <linux/vmalloc.h>
+#include <asm/nops.h>
+#include <asm/text-patching.h>
+
+#include "runtime.h"
+
+struct alias {
+	void	*start;
+	void	*mapping;
+};
+
+static struct alias text_alias, label_alias;
+
+/* The live bytes, not the build's: boot may have patched calls and returns. */
+static u8 (*saved)[JMP32_INSN_SIZE];
+static struct jump_entry **label_entries;
+
+static int alias_map(struct alias *alias, void *start, void *end)
+{
+	struct page **pages __free(kvfree) = NULL;
+	unsigned int i, count;
+
+	alias->start = PTR_ALIGN_DOWN(start, PAGE_SIZE);
+	count = DIV_ROUND_UP(end - alias->start, PAGE_SIZE);
+
+	pages = kvmalloc_array(count, sizeof(*pages), GFP_KERNEL);
+	if (!pages)
+		return -ENOMEM;
+
+	for (i = 0; i < count; i++)
+		pages[i] = virt_to_page(alias->start + i * PAGE_SIZE);
+
+	alias->mapping = vmap(pages, count, VM_MAP, PAGE_KERNEL);
+
+	return alias->mapping ? 0 : -ENOMEM;
+}
+
+static void *writable(const struct alias *alias, void *address)
+{
+	return alias->mapping + (address - alias->start);
+}
+
+int plugsched_text_map(void)
+{
+	void *first = plugsched_address(plugsched_sites[0].offset);
+	void *last = plugsched_address(plugsched_sites[plugsched_nr_sites - 1].offset);
+	int err;
+
+	/* A jump label can reach past the site that it overlaps. */
+	err = alias_map(&text_alias, first, last + 2 * JMP32_INSN_SIZE) ?:
+	      alias_map(&label_alias, __start___jump_table, __stop___jump_table);
+	if (err)
+		plugsched_text_unmap();
+
+	return err;
+}
+
+void plugsched_text_unmap(void)
+{
+	vunmap(text_alias.mapping);
+	vunmap(label_alias.mapping);
+	text_alias.mapping = NULL;
+	label_alias.mapping = NULL;
+
+	/* vunmap() is lazy, and TLBs could keep kernel text writable. */
+	vm_unmap_aliases();
+}
+
+static void site_jump(const struct plugsched_site *site, u8 *insn)
+{
+	__text_gen_insn(insn, JMP32_INSN_OPCODE, plugsched_address(site->offset),
+			site->base + site->target, JMP32_INSN_SIZE);
+}
+
+/*
+ * The kernel would BUG() on finding our JMP where it keeps a jump label. It
+ * leaves alone the labels of freed init code, so mark this one as such.
+ */
+static void label_suspend(struct jump_entry *entry)
+{
+	jump_entry_set_init(writable(&label_alias, entry), true);
+}
+
+/* Its key may have flipped meanwhile. */
+static void label_resume(struct jump_entry *entry, unsigned int size)
+{
+	void *code = (void *)jump_entry_code(entry);
+	u8 opcode = size == JMP8_INSN_SIZE ? JMP8_INSN_OPCODE : JMP32_INSN_OPCODE;
+	u8 insn[JMP32_INSN_SIZE];
+
+	if (static_key_enabled(jump_entry_key(entry)) != jump_entry_is_branch(entry))
+		__text_gen_insn(insn, opcode, code, (void *)jump_entry_target(entry), size);
+	else
+		memcpy(insn, x86_nops[size], size);
+
+	memcpy(writable(&text_alias, code), insn, size);
+	jump_entry_set_init(writable(&label_alias, entry), false);
+}
+
+void plugsched_text_redirect(void)
+{
+	u8 insn[JMP32_INSN_SIZE];
+	unsigned int i;
+
+	for (i = 0; i < plugsched_nr_labels; i++)
+		label_suspend(label_entries[i]);
+
+	for (i = 0; i < plugsched_nr_sites; i++) {
+		void *address = plugsched_address(plugsched_sites[i].offset);
+
+		memcpy(saved[i], address, sizeof(insn));
+		site_jump(&plugsched_sites[i], insn);
+		memcpy(writable(&text_alias, address), insn, sizeof(insn));
+	}
+}
+
+/* Restoring over someone else's patch would crash when they remove it. */
+int plugsched_text_check_restore(void)
+{
+	u8 insn[JMP32_INSN_SIZE];
+	unsigned int i;
+
+	for (i = 0; i < plugsched_nr_sites; i++) {
+		const struct plugsched_site *site = &plugsched_sites[i];
+
+		site_jump(site, insn);
+		if (memcmp(plugsched_address(site->offset), insn, sizeof(insn))) {
+			pr_err("the JMP in %s() was overwritten; remove any probe there\n",
+			       site->name);
+			return -ETXTBSY;
+		}
+	}
+
+	return 0;
+}
+
+void plugsched_text_restore(void)
+{
+	unsigned int i;
+
+	for (i = 0; i < plugsched_nr_sites; i++) {
+		void *address = plugsched_address(plugsched_sites[i].offset);
+
+		memcpy(writable(&text_alias, address), saved[i], sizeof(saved[i]));
+	}
+
+	for (i = 0; i < plugsched_nr_labels; i++)
+		label_resume(label_entries[i], plugsched_labels[i].size);
+}
+
+/* Boot sorts the table, so the build cannot know where an entry is. */
+static struct jump_entry *label_find(const struct plugsched_label *label)
+{
+	struct jump_entry *entry;
+
+	for (entry = __start___jump_table; entry < __stop___jump_table; entry++) {
+		if ((void *)jump_entry_code(entry) == plugsched_address(label->offset))
+			return entry;
+	}
+
+	return NULL;
+}
+
+int plugsched_text_init(void)
+{
+	unsigned int i;
+
+	saved = kcalloc(plugsched_nr_sites, sizeof(*saved), GFP_KERNEL);
+	label_entries = kcalloc(plugsched_nr_labels, sizeof(*label_entries), GFP_KERNEL);
+	if (!saved || !label_entries) {
+		plugsched_text_exit();
+		return -ENOMEM;
+	}
+
+	for (i = 0; i < plugsched_nr_labels; i++) {
+		label_entries[i] = label_find(&plugsched_labels[i]);
+		if (WARN_ON(!label_entries[i])) {
+			plugsched_text_exit();
+			return -ENOEXEC;
+		}
+	}
+
+	return 0;
+}
+
+void plugsched_text_exit(void)
+{
+	kfree(label_entries);
+	kfree(saved);
+}

@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Variables of vmlinux that no public header declares. The runtime reaches
+ * them, like every unexported symbol, through livepatch relocations.
+ */
+#ifndef _PLUGSCHED_VMLINUX_H
+#define _PLUGSCHED_VMLINUX_H
+
+#include <linux/list.h>
+#include <linux/mutex.h>
+
+extern const char __start_notes[], __stop_notes[];
+
+extern struct mutex klp_mutex;
+extern struct list_head klp_patches;
+
+extern struct mutex kprobe_mutex;
+extern struct list_head kprobe_blacklist;
+
+#endif /* _PLUGSCHED_VMLINUX_H */

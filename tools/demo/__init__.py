@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: GPL-2.0
+"""make demo. Each step measures what it prints, and the tests run the same steps."""

@@ -1,0 +1,132 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Set up loads in a guest, and observe its scheduler from user space."""
+
+from dataclasses import dataclass
+
+from .vm.guest import Failed, Guest
+
+CGROUPS = "/sys/fs/cgroup"
+SCHEDSTAT_FIELDS = ("found_idle_cpu_easy", "found_idle_cpu", "found_idle_core", "nofound_idle_cpu",
+                    "find_time", "steal", "steal_fail")  # fmt: skip
+_MIN_WINDOWS = 50
+
+
+def make_cgroups(guest: Guest, *names: str) -> None:
+    """Parents come before their children. Each gets the cpu controller."""
+    for name in names:
+        path = f"{CGROUPS}/{name}"
+        guest.run(f"mkdir {path}; echo +cpu > {path}/../cgroup.subtree_control")
+
+
+def start(guest: Guest, command: str, cgroup: str = "") -> int:
+    """Start a command in the background, and return its PID."""
+    script = f"echo 0 > {CGROUPS}/{cgroup}/cgroup.procs; exec {command}"
+    return int(guest.run(f"({script}) >/dev/null 2>&1 & echo $!"))
+
+
+def wait_until(guest: Guest, condition: str, seconds: int = 60) -> None:
+    guest.run(f"for i in $(seq {seconds * 10}); do if {condition}; then exit; fi; usleep 100000; "
+              "done; exit 1", timeout=seconds * 10)  # fmt: skip
+
+
+def overlap(guest: Guest, first: str, second: str, root: str = CGROUPS) -> float:
+    """How much of the time spinners in two cgroups, on CPUs 0 and 1, run at once.
+
+    See programs/overlap.c. Both must get to run: starving one is no isolation.
+    """
+    lines = guest.run(f"overlap 3 0 {root}/{first} 1 {root}/{second}").splitlines()
+    windows, shared = zip(*(map(int, line.split()) for line in lines), strict=True)
+    if min(windows) < _MIN_WINDOWS:
+        raise Failed(f"FAIL: a spinner hardly ran: {windows} windows")
+    return float(sum(shared) / sum(windows))
+
+
+def schedstats(guest: Guest) -> dict[str, int]:
+    """Fields 10 to 16 of /proc/schedstat, summed over the CPUs."""
+    rows = [line.split()[10:17] for line in guest.run("grep ^cpu /proc/schedstat").splitlines()]
+    totals = (sum(map(int, column)) for column in zip(*rows, strict=True))
+    return dict(zip(SCHEDSTAT_FIELDS, totals, strict=True))
+
+
+def steals_during(guest: Guest, command: str) -> int:
+    guest.run("echo 1 > /proc/sys/kernel/sched_schedstats")
+    before = schedstats(guest)["steal"]
+    guest.run(command)
+    return schedstats(guest)["steal"] - before
+
+
+def run_times(guest: Guest, pids: list[int], seconds: int) -> list[int]:
+    """The nanoseconds that each task runs for during the next `seconds`."""
+    read = f"cut -d' ' -f1 {' '.join(f'/proc/{pid}/schedstat' for pid in pids)}"
+    times = list(map(int, guest.run(f"{read}; sleep {seconds}; {read}").split()))
+    return [after - before for before, after in zip(times, times[len(pids) :], strict=False)]
+
+
+@dataclass(frozen=True)
+class BatchPair:
+    """A SCHED_BATCH spinner and a normal one, which compete for CPU 0."""
+
+    guest: Guest
+    pids: list[int]
+
+    @classmethod
+    def start(cls, guest: Guest) -> "BatchPair":
+        make_cgroups(guest, "pair")
+        policies = ("--batch", "--other")
+        pids = [start(guest, f"taskset 1 chrt {p} 0 load spin 1", "pair") for p in policies]
+        wait_until(guest, " && ".join(f"grep -qx load /proc/{pid}/comm" for pid in pids))
+        return cls(guest, pids)
+
+    def batch_share(self) -> float:
+        batch, normal = run_times(self.guest, self.pids, 3)
+        return batch / (batch + normal)
+
+
+@dataclass(frozen=True)
+class Hackbench:
+    """hackbench, run over and over until it fails."""
+
+    guest: Guest
+
+    @classmethod
+    def start(cls, guest: Guest) -> "Hackbench":
+        make_cgroups(guest, "hackbench")
+        guest.run(": > /tmp/runs")
+        loop = "sh -c 'while hackbench -g 2 -l 50; do echo >> /tmp/runs; done'"
+        start(guest, loop, "hackbench")
+        running = cls(guest)
+        running.next_run()
+        return running
+
+    def next_run(self) -> int:
+        """Wait for another run to finish, and return how many have."""
+        count = "$(wc -l < /tmp/runs)"
+        runs = int(self.guest.run(f"echo {count}"))
+        wait_until(self.guest, f"[ {count} -gt {runs} ]")
+        return runs + 1
+
+
+@dataclass(frozen=True)
+class Module:
+    """A scheduler module that lies in the guest's /."""
+
+    guest: Guest
+    name: str
+
+    def path(self, file: str) -> str:
+        return f"/sys/module/{self.name}/plugsched/{file}"
+
+    def read(self, file: str) -> str:
+        return self.guest.run(f"cat {self.path(file)}")
+
+    def report(self) -> dict[str, str]:
+        return dict(line.split(": ", 1) for line in self.read("report").splitlines())
+
+    def load(self, parameters: str = "") -> None:
+        self.guest.run(f"insmod /{self.name}.ko {parameters}")
+
+    def switch(self, enabled: bool) -> None:
+        self.guest.run(f"echo {enabled:d} > {self.path('enabled')}")
+
+    def remove(self) -> None:
+        self.guest.run(f"rmmod {self.name}; [ ! -e /sys/module/{self.name} ]")

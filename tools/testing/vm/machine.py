@@ -1,0 +1,87 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The virtual hardware, and how to ask QEMU for it."""
+
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from plugsched import host
+from plugsched.errors import Error
+
+QEMU = "qemu-system-x86_64"
+MAX_CPUS = 64  # NR_CPUS of the default kernel
+ACCELERATORS = {
+    "kvm": ("-accel", "kvm", "-cpu", "host,topoext=on"),
+    "tcg": ("-accel", "tcg,thread=multi", "-cpu", "EPYC,check=off"),
+    "tcg-single": ("-accel", "tcg,thread=single", "-cpu", "EPYC,check=off"),
+}
+_BARE = ("-nodefaults", "-no-user-config", "-display", "none", "-no-reboot")
+
+
+@dataclass(frozen=True)
+class Machine:
+    nodes: int = 1
+    caches: int = 1  # last-level caches in each node
+    cores: int = 2  # in each cache
+    threads: int = 1  # in each core
+    node_megabytes: int = 512
+
+    def __post_init__(self) -> None:
+        if min(self.nodes, self.caches, self.cores, self.threads) < 1 or self.cpus > MAX_CPUS:
+            raise Error(f"Give each count as 1 or more, and at most {MAX_CPUS} CPUs in all.")
+
+    @property
+    def cpus(self) -> int:
+        return self.nodes * self.caches * self.cores * self.threads
+
+    def options(self) -> list[str]:
+        sockets = self.nodes * self.caches  # QEMU gives each socket a cache of its own
+        options = [
+            *("-smp", f"{self.cpus},sockets={sockets},cores={self.cores},threads={self.threads}"),
+            *("-m", f"{self.nodes * self.node_megabytes}M"),
+        ]
+        per_node = self.cpus // self.nodes
+        for node in range(self.nodes if self.nodes > 1 else 0):
+            cpus = f"{node * per_node}-{(node + 1) * per_node - 1}"
+            options += [
+                *("-object", f"memory-backend-ram,id=m{node},size={self.node_megabytes}M"),
+                *("-numa", f"node,nodeid={node},cpus={cpus},memdev=m{node}"),
+            ]
+        return options
+
+
+def command(machine: Machine, accelerator: str, kernel: Path, cmdline: str) -> list[str]:
+    return [
+        QEMU, *_BARE, *ACCELERATORS[accelerator], *machine.options(),
+        "-kernel", str(kernel), "-append", f"console=ttyS0 panic=-1 {cmdline}",
+    ]  # fmt: skip
+
+
+def _boots_under_kvm(kernel: Path) -> bool:
+    """Some hosts offer a /dev/kvm that cannot run Linux, so only a boot tells."""
+    try:
+        console = subprocess.run(
+            [*command(Machine(), "kvm", kernel, ""), "-serial", "stdio"],
+            stdin=subprocess.DEVNULL, capture_output=True, timeout=10,
+        ).stdout  # fmt: skip
+    except subprocess.TimeoutExpired:
+        return False
+    # With no root file system, this is as far as a healthy kernel gets.
+    return b"No working init" in console or b"Unable to mount root" in console
+
+
+def accelerator(kernel: Path) -> str:
+    """The one that SCHEDKIT_ACCEL names, or else the best that works on this host."""
+    if asked := os.environ.get("SCHEDKIT_ACCEL"):
+        if asked not in ACCELERATORS:
+            raise Error(f"SCHEDKIT_ACCEL is '{asked}'. Choose from: {', '.join(ACCELERATORS)}.")
+        return asked
+    if not os.access("/dev/kvm", os.R_OK | os.W_OK):
+        return "tcg"
+    boot_id = Path("/proc/sys/kernel/random/boot_id").read_text()
+    verdict = host.cache("accelerator") / host.digest(boot_id, host.run(QEMU, "--version"))
+    if not verdict.exists():
+        with host.step("Checking whether KVM works"):
+            host.write_atomically(verdict, b"kvm" if _boots_under_kvm(kernel) else b"tcg")
+    return verdict.read_text()
