@@ -4,6 +4,7 @@ define HELP
 Targets:
   demo      Build, boot, and show tagging, stealing and a live scheduler swap
   test      Lint, type check, unit tests and guest tests
+  bench     Measure the live swap; needs a quiet machine
   lint      Only ruff, mypy, shellcheck and checkpatch
   kernel    Build the patched kernel; build/kernel/ is its Kbuild output tree
   run       A shell in a guest on that kernel; 'exit' leaves it
@@ -20,6 +21,7 @@ Variables:
   FLAVOUR=lockdep       kernel, run: the kernel with lock checking, at build/kernel-lockdep/
   MACHINE='OPTIONS'     run: the guest, such as '--nodes 2 --cores 4 --threads 2 --file x.ko'
   TESTS='OPTIONS'       test: options for pytest, such as '-k steal'
+  BENCH='NAMES'         bench: some of pause, cost, busy and build
   SIGNOFF=1             series: make you the author and add your Signed-off-by
   SCHEDKIT_CACHE=DIR    Where builds and downloads are kept [~/.cache/schedkit]
   SCHEDKIT_ACCEL=NAME   kvm, tcg or tcg-single [kvm where it works, else tcg]
@@ -29,7 +31,7 @@ SCHEDKIT_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/schedkit
 export HELP LINUX KCONFIG FLAVOUR SIGNOFF SCHEDKIT_CACHE SCHEDKIT_ACCEL
 PYTHON := build/venv/bin/python
 
-.PHONY: help demo test lint kernel run series apply refresh deps clean
+.PHONY: help demo test bench lint kernel run series apply refresh deps clean
 
 help:
 	@printf '%s\n' "$$HELP"
@@ -45,6 +47,9 @@ run: deps
 
 demo: deps
 	@$(PYTHON) -m tools.demo
+
+bench: deps
+	@$(PYTHON) -m tools.bench $(BENCH)
 
 test: lint
 	@$(PYTHON) -m pytest -v $(TESTS)

@@ -108,8 +108,9 @@ def _entered(kernel: Kernel) -> dict[Key, Why]:
     program, vmlinux = kernel.program, kernel.vmlinux
     entered = {}
     own = {kernel.places[atom].value for atom in program.functions.values()}
-    public = {kernel.places[atom].value: key for key, atom in program.functions.items()
-              if not key.unit}  # fmt: skip
+    public = {
+        kernel.places[atom].value: key for key, atom in program.functions.items() if not key.unit
+    }
     for address, sites in vmlinux.referrers(public).items():
         key = public[address]
         outside = {f.name for f in map(vmlinux.function_at, sites) if f.value not in own}
@@ -130,7 +131,7 @@ def _entered(kernel: Kernel) -> dict[Key, Why]:
 
 def address_takers(program: Program) -> dict[Key, str]:
     """For each function whose address the compiled code takes, a function that does."""
-    takers = {}
+    takers: dict[Key, str] = {}
     for function in program.functions.values():
         sources = program.facts[function.unit].functions
         used = {key.name: key for key in function.uses() if key not in program.variables}
@@ -157,4 +158,6 @@ def analyse(kernel: Kernel) -> Boundary:
     parked |= {key: why for key, why in sleepers.items() if key in found}
 
     usable = {key: entry for key, entry in found.items() if isinstance(entry, Entry)}
-    return Boundary(kernel, pinned, parked, usable, no_entry, _entered(kernel))
+    needed = (key for key in program.functions if key.name in rules["runtime"]["functions"])
+    entered = dict.fromkeys(needed, Why("the runtime uses it")) | _entered(kernel)
+    return Boundary(kernel, pinned, parked, usable, no_entry, entered)

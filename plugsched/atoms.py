@@ -20,8 +20,14 @@ from . import elf, facts
 from .facts import Facts, SourceFunction
 
 # Relocations in each entry. The first of them points at the code.
-_TABLES = {"__jump_table": 3, "__bug_table": 2, "__ex_table": 2, ".altinstructions": 2,
-           "__mcount_loc": 1, ".smp_locks": 1}  # fmt: skip
+_TABLES = {
+    "__jump_table": 3,
+    "__bug_table": 2,
+    "__ex_table": 2,
+    ".altinstructions": 2,
+    "__mcount_loc": 1,
+    ".smp_locks": 1,
+}
 _IGNORED = (".discard.addressable", "__patchable_function_entries", ".note", ".comment")
 _REPLACEMENT_LENGTH = 13  # offset in struct alt_instr
 
@@ -85,6 +91,10 @@ class Atom:
         """The functions and variables that it refers to."""
         targets = (ref.target for part in self.parts() for ref in part.refs)
         return {target for target in targets if isinstance(target, Key)}
+
+    def static_calls(self) -> list[int]:
+        """The offset of each instruction that the kernel rewrites as a static call."""
+        return [ref.offset - 1 for ref in self.refs if ref.target.name.startswith("__SCT__")]
 
     def noted(self, table: str) -> list[int]:
         """The offsets in this atom that a table describes."""

@@ -2,11 +2,12 @@
 """Take a workspace through the stages, to a module."""
 
 import re
-from collections.abc import Sequence
+import shutil
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from . import atoms, collect, extract, host, link, plan, refusals, schedule
-from .analyse import SCHEDULE
+from .analyse import SCHEDULE, Boundary
 from .errors import Error
 from .facts import in_scheduler
 from .plan import Plan
@@ -19,8 +20,10 @@ MAX_PATCH_BYTES = 16 << 20
 def module_name(text: str) -> str:
     """The name as the kernel will show it."""
     if not re.fullmatch(rf"[A-Za-z0-9_][A-Za-z0-9_-]{{0,{MAX_NAME - 1}}}", text):
-        raise Error(f"{text!r} cannot name a module. Give --name up to {MAX_NAME} letters, "
-                    "digits, '_' or '-'.")  # fmt: skip
+        raise Error(
+            f"{text!r} cannot name a module. Give --name up to {MAX_NAME} letters, "
+            "digits, '_' or '-'."
+        )
     return text.replace("-", "_")
 
 
@@ -38,10 +41,23 @@ def _apply(patch: Path, stage: Path) -> None:
     changes = host.git(stage, "apply", "--numstat", "-z", stdin=text, failure=unreadable)
     for path in (line.split("\t", 2)[2] for line in changes.split("\0") if line):
         if not in_scheduler(path):
-            raise Error(f"{patch} changes {path}, but only kernel/sched/ can be replaced. "
-                        "Remove that part, or give paths as a/kernel/sched/FILE.")  # fmt: skip
-    host.git(stage, "apply", "--whitespace=nowarn", stdin=text,
-             failure=f"{patch} does not apply. Rebase it on the workspace's source.")  # fmt: skip
+            raise Error(
+                f"{patch} changes {path}, but only kernel/sched/ can be replaced. "
+                "Remove that part, or give paths as a/kernel/sched/FILE."
+            )
+    host.git(
+        stage,
+        "apply",
+        "--whitespace=nowarn",
+        stdin=text,
+        failure=f"{patch} does not apply. Rebase it on the workspace's source.",
+    )
+
+
+def _plan(workspace: Workspace, boundary: Boundary, stage: Path, keep: Iterable[str]) -> Plan:
+    program = atoms.load(collect.recompiled(workspace.target, stage, workspace.baseline, keep))
+    refusals.check_types(boundary.kernel.program, program)
+    return plan.make(boundary, program)
 
 
 def build(
@@ -63,17 +79,18 @@ def build(
 
         boundary = workspace.boundary()
         with host.step("Compiling the edited scheduler"):
-            program = atoms.load(collect.recompiled(target, stage, workspace.baseline))
+            planned = _plan(workspace, boundary, stage, ())
+            if lost := planned.optimised_away():
+                planned = _plan(workspace, boundary, stage, {key.name for key in lost})
 
-        refusals.check_types(boundary.kernel.program, program)
-        planned = plan.make(boundary, program)
+        program = planned.program
         refusals.check(planned, workspace.baseline, stage)
         taken = (planned.redirected | planned.private) & program.functions.keys()
         schedule.check_edit({key: program.functions[key] for key in taken}, SCHEDULE)
 
         with host.step(f"Linking {name}"):
-            module = stage / "finished"
-            module.write_bytes(link.link(target, planned, extract.extract(planned), stage, name))
+            unedited, module = shutil.copytree(workspace.baseline, stage / "link"), stage / "module"
+            module.write_bytes(link.link(target, planned, extract.extract(planned), unedited, name))
         if signature:
             link.sign(target, module, *signature)
         host.write_atomically(output, module.read_bytes())

@@ -43,10 +43,20 @@ def _print_names(title: str, names: Iterable[str]) -> None:
 
 @commands.command()
 @_directory
-@click.option("--kernel", "release", metavar="RELEASE", help="As 'uname -r' prints it. "
-              "Its packages are downloaded if need be. Default: the running kernel.")  # fmt: skip
-@click.option("--kernel-build", "kbuild", type=_EXISTING, metavar="KBUILD_DIR",
-              help="The output tree of a kernel that you built.")  # fmt: skip
+@click.option(
+    "--kernel",
+    "release",
+    metavar="RELEASE",
+    help="As 'uname -r' prints it. "
+    "Its packages are downloaded if need be. Default: the running kernel.",
+)
+@click.option(
+    "--kernel-build",
+    "kbuild",
+    type=_EXISTING,
+    metavar="KBUILD_DIR",
+    help="The output tree of a kernel that you built.",
+)
 @click.option("--source", type=_EXISTING, help="The kernel's source tree or tarball.")
 @click.option("--vmlinux", type=_FILE, help="The kernel's unstripped vmlinux.")
 def init(
@@ -73,14 +83,21 @@ def init(
     target = Target(kbuild.resolve(), (vmlinux or kbuild / "vmlinux").resolve())
 
     verified = workspace.create(directory.resolve(), target, source.resolve())
-    print(f"{verified} functions match {target.release}. Edit {directory / 'kernel/sched'}, "
-          "then run 'plugsched build'.")  # fmt: skip
+    print(
+        f"{verified} functions match {target.release}. Edit {directory / 'kernel/sched'}, "
+        "then run 'plugsched build'."
+    )
 
 
 @commands.command()
 @_directory
-@click.option("--patch", "patches", type=_FILE, multiple=True,
-              help="Apply this patch too, for this build only. May be repeated.")  # fmt: skip
+@click.option(
+    "--patch",
+    "patches",
+    type=_FILE,
+    multiple=True,
+    help="Apply this patch too, for this build only. May be repeated.",
+)
 @click.option("--name", help="The module's name. Default: that of the output, or plugsched.")
 @click.option("-o", "--output", type=_PATH, metavar="FILE.ko", help="Default: NAME.ko.")
 @click.option("--sign", type=_FILE, nargs=2, metavar="KEY CERT", help="Sign the module.")
@@ -98,22 +115,32 @@ def build(
     plan = builder.build(work, output, module, patches, sign)
 
     _print_names("Changed functions", (key.name for key in plan.changed))
-    for title, keys in (("Added", plan.added & plan.private), ("Removed", plan.removed),
-                        ("Added, but left out as unused", plan.added - plan.private)):  # fmt: skip
+    for title, keys in (
+        ("Added", plan.added & plan.private),
+        ("Removed", plan.removed),
+        ("Added, but left out as unused", plan.added - plan.private),
+    ):
         if keys:
             _print_names(title, (key.name for key in keys))
-    print(f"Wrote {output}: module {module} for {work.target.release}, "
-          f"which redirects {len(plan.redirected)} functions.")  # fmt: skip
+    print(
+        f"Wrote {output}: module {module} for {work.target.release}, "
+        f"which redirects {len(plan.redirected)} functions."
+    )
 
 
 def _show_all(found: Boundary, as_json: bool) -> None:
     functions, fields = explain.functions(found).values(), explain.fields(found)
     if as_json:
-        print(json.dumps({
-            "format": explain.FORMAT,
-            "functions": [function.json() for function in functions],
-            "fields": [{"name": name, "class": kind} for name, kind in fields.items()],
-        }, indent=2))  # fmt: skip
+        print(
+            json.dumps(
+                {
+                    "format": explain.FORMAT,
+                    "functions": [function.json() for function in functions],
+                    "fields": [{"name": name, "class": kind} for name, kind in fields.items()],
+                },
+                indent=2,
+            )
+        )
         return
     for title, kind, editable in (
         ("interface functions, entered from outside", "interface", True),

@@ -3,6 +3,7 @@
 
 import shutil
 import sys
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
@@ -27,17 +28,28 @@ def _plugin(target: Target) -> Path:
 
     def build(new: Path) -> None:
         with host.step("Building the GCC plugin"):
-            host.run("g++", "-shared", "-fPIC", "-fno-rtti", "-O1", "-isystem", headers,
-                     "-o", new / "facts.so", _PLUGIN_SOURCE)  # fmt: skip
+            host.run(
+                "g++",
+                "-shared",
+                "-fPIC",
+                "-fno-rtti",
+                "-O1",
+                "-isystem",
+                headers,
+                "-o",
+                new / "facts.so",
+                _PLUGIN_SOURCE,
+            )
 
     key = host.digest(host.run(*compiler, "--version"), _PLUGIN_SOURCE.read_bytes())
     return host.cached(host.cache("plugin") / key, build) / "facts.so"
 
 
-def _compile(target: Target, stage: Path, goals: list[str]) -> None:
+def _compile(target: Target, stage: Path, goals: list[str], keep: Iterable[str] = ()) -> None:
     flags = (
         *("-ffunction-sections", "-fdata-sections", "-g0", f"-fplugin={_plugin(target)}"),
         *(f"-ffile-prefix-map={stage}/=", f"-I{stage}/include"),
+        *(f"-fplugin-arg-facts-keep={name}" for name in sorted(keep)),
     )
     (stage / "include").mkdir(exist_ok=True)
     shutil.copy(RUNTIME / "plugsched.h", stage / "include")
@@ -80,10 +92,13 @@ def compiled(target: Target, source: Path) -> list[Path]:
     return [directory / unit for unit in _units(directory)]
 
 
-def recompiled(target: Target, stage: Path, source: Path) -> list[Path]:
-    """The objects of the edited source in `stage`. Untouched units are those of `source`."""
+def recompiled(target: Target, stage: Path, source: Path, keep: Iterable[str]) -> list[Path]:
+    """The objects of the edited source in `stage`. Untouched units are those of `source`.
+
+    GCC emits the functions named in `keep`, and neither inlines nor clones them.
+    """
     if _differs(stage, source, SCHED / "Makefile"):
-        _compile(target, stage, [str(stage)])
+        _compile(target, stage, [str(stage)], keep)
         return [stage / unit for unit in _units(stage)]
 
     unedited = compiled(target, source)
@@ -93,5 +108,5 @@ def recompiled(target: Target, stage: Path, source: Path) -> list[Path]:
         if any(_differs(stage, source, path) for path in facts.load(unit).sources)
     }
     if edited:
-        _compile(target, stage, [str(unit) for unit in edited.values()])
+        _compile(target, stage, [str(unit) for unit in edited.values()], keep)
     return [stage / edited[unit] if unit in edited else unit for unit in unedited]

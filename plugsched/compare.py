@@ -57,13 +57,17 @@ def _shape(parts: list[Atom]) -> list[object]:
             part.start,
             [number[note] for note in part.notes],
             [
-                (ref.offset, ref.type, ref.addend,
-                 ref.target if isinstance(ref.target, Key) else number[ref.target])
+                (
+                    ref.offset,
+                    ref.type,
+                    ref.addend,
+                    ref.target if isinstance(ref.target, Key) else number[ref.target],
+                )
                 for ref in part.refs
             ],
         )
         for part in parts
-    ]  # fmt: skip
+    ]
 
 
 def same(old: Atom, new: Atom, lines: LinePairs) -> bool:

@@ -28,14 +28,19 @@ def _field(package: str, name: str) -> str:
 
 def _unpack(package: str, version: str, target: Path, *members: str) -> None:
     with host.scratch() as work, host.step(f"Fetching {package} {version}"):
-        host.run("apt-get", "download", f"{package}={version}", cwd=work,
-                 failure=f"Cannot download {package} {version}. {_UPDATE}. Debian drops old "
-                 "versions: name such files with --kernel-build, --source and --vmlinux.")  # fmt: skip
+        host.run(
+            "apt-get",
+            "download",
+            f"{package}={version}",
+            cwd=work,
+            failure=f"Cannot download {package} {version}. {_UPDATE}. Debian drops old "
+            "versions: name such files with --kernel-build, --source and --vmlinux.",
+        )
         (deb,) = work.iterdir()
         with subprocess.Popen(("dpkg-deb", "--fsys-tarfile", deb), stdout=subprocess.PIPE) as dpkg:
             # With members given, stop at the last: the debug package has gigabytes more.
             only = ("--occurrence", *members) if members else ()
-            tar = ("tar", "-x", "--no-same-owner", "-C", target, *only)
+            tar: tuple[str | Path, ...] = ("tar", "-x", "--no-same-owner", "-C", target, *only)
             done = subprocess.run(tar, stdin=dpkg.stdout, capture_output=True, text=True)
             dpkg.kill()
         if done.returncode:

@@ -158,12 +158,38 @@ def write(sections: Sequence[Section]) -> bytes:
     body, headers = bytearray(_HEADER.size), bytearray(_SECTION.size)
     for s in sections[1:]:
         body += bytes(-len(body) % max(s.align, 1))
-        headers += _SECTION.pack(offsets[s.name], s.type, s.flags, s.address, len(body),
-                                 len(s.data), s.link, s.info, s.align, s.entry_size)  # fmt: skip
+        headers += _SECTION.pack(
+            offsets[s.name],
+            s.type,
+            s.flags,
+            s.address,
+            len(body),
+            len(s.data),
+            s.link,
+            s.info,
+            s.align,
+            s.entry_size,
+        )
         if s.type != SHT_NOBITS:
             body += s.data
     body += bytes(-len(body) % 8)
     relocatable, x86_64 = 1, 62
-    _HEADER.pack_into(body, 0, b"\x7fELF\2\1\1", relocatable, x86_64, 1, 0, 0, len(body), 0,
-                      _HEADER.size, 0, 0, _SECTION.size, len(sections), names_index)  # fmt: skip
+    _HEADER.pack_into(
+        body,
+        0,
+        b"\x7fELF\2\1\1",
+        relocatable,
+        x86_64,
+        1,
+        0,
+        0,
+        len(body),
+        0,
+        _HEADER.size,
+        0,
+        0,
+        _SECTION.size,
+        len(sections),
+        names_index,
+    )
     return bytes(body + headers)

@@ -37,10 +37,7 @@ def find(kernel: Kernel, function: Atom) -> Entry | str:
         return -size < at - function.start - offset < x86.JMP_SIZE
 
     # The kernel rewrites these at run time. The runtime can suspend a jump label, but no other.
-    static_calls = [
-        ref.offset - 1 for ref in function.refs if ref.target.name.startswith("__SCT__")
-    ]
-    if any(is_beneath(at, x86.JMP_SIZE) for at in static_calls):
+    if any(is_beneath(at, x86.JMP_SIZE) for at in function.static_calls()):
         return "it begins with a static call, which the kernel rewrites"
     if any(is_beneath(at, 1) for at in function.noted(".smp_locks")):
         return "it begins with a LOCK prefix, which the kernel rewrites"

@@ -22,8 +22,14 @@ class Function:
     why: Why
 
     def json(self) -> dict[str, object]:
-        return {"name": self.name, "file": self.file, "class": self.kind, "editable": self.editable,
-                "reason": self.why.reason, "chain": self.why.chain}  # fmt: skip
+        return {
+            "name": self.name,
+            "file": self.file,
+            "class": self.kind,
+            "editable": self.editable,
+            "reason": self.why.reason,
+            "chain": self.why.chain,
+        }
 
 
 def _classify(boundary: Boundary, key: Key, callers: list[Key]) -> tuple[str, Why]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from . import elf, entries, schedule, x86
 from .analyse import SCHEDULE
 from .atoms import Atom, Key, Kind, Ref, source_name
-from .plan import HOOKS, Plan
+from .plan import HOOKS, SERVICES, Plan
 
 PREFIX = "plug."  # kprobes refuse a name that both vmlinux and a module have
 TEXT = "plugsched_text"
@@ -16,11 +16,13 @@ TEXT = "plugsched_text"
 VARIABLE_SECTIONS = {
     **{name: name for name in (".bss", ".data", ".rodata", ".data..once", "__dyndbg")},
     **{f".data..{name}": ".data" for name in ("cacheline_aligned", "do_once", "read_mostly")},
-    **{f".data..percpu{name}": ".data..percpu"
-       for name in ("", "..read_mostly", "..shared_aligned", "..page_aligned")},
+    **{
+        f".data..percpu{name}": ".data..percpu"
+        for name in ("", "..read_mostly", "..shared_aligned", "..page_aligned")
+    },
     ".data..ro_after_init": ".data",  # the hooks run after init
     "__trace_printk_fmt": "__trace_printk_fmt",
-}  # fmt: skip
+}
 _READ_ONLY = (".rodata", ".altinstructions", ".smp_locks", "__ex_table", "__mcount_loc")
 _TABLE_ALIGNMENT = 8
 
@@ -126,6 +128,8 @@ class _Object:
         if isinstance(target, Key):
             if source is self.atoms[SCHEDULE] and source_name(target.name) in _DIVERTED:
                 return _DIVERTED[source_name(target.name)], addend
+            if target in SERVICES:
+                return target.name, addend
             if target not in self.plan.private:
                 if target.name.startswith("__SCT__"):  # objtool looks for the static call's key
                     self._import(Key("", target.name.replace("__SCT__", "__SCK__")))
@@ -156,9 +160,8 @@ class _Object:
             section, base = self.layout.places[atom]
             own = atom.symbol._replace(name=name, section=index[section], bind=bind)
             symbols.append(own._replace(value=base + atom.start))
-        symbols += [
-            elf.Symbol(n, bind=elf.STB_GLOBAL) for n in (*self.imports, *_DIVERTED.values())
-        ]
+        runtime = (*_DIVERTED.values(), *sorted(key.name for key in SERVICES))
+        symbols += [elf.Symbol(name, bind=elf.STB_GLOBAL) for name in (*self.imports, *runtime)]
         numbers = {symbol.name: number for number, symbol in enumerate(symbols)} | index
 
         sections = [elf.Section("")]

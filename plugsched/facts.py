@@ -61,7 +61,6 @@ def _shorten(file: str) -> str:
     return f"kernel/sched/{name}" if found else file
 
 
-@cache
 def load(unit: Path) -> Facts:
     """The facts that lie beside the object `unit`."""
     source = unit.with_suffix(".c")

@@ -26,8 +26,10 @@ def convert(
             continue
         target = imports.get(symbol.name) or vmlinux.only(symbol.name)
         if not target:
-            raise Error(f"The runtime needs {symbol.name}, which {vmlinux.path} lacks or has twice. "
-                        "This kernel is not supported.")  # fmt: skip
+            raise Error(
+                f"The runtime needs {symbol.name}, which {vmlinux.path} lacks or has twice. "
+                "This kernel is not supported."
+            )
         name = f".klp.sym.vmlinux.{target.name},{vmlinux.position(target)}"
         symbols[number] = symbol._replace(name=name, section=_SHN_LIVEPATCH)
 

@@ -5,7 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
-from . import host, klp, schedule, tables
+from . import host, klp, reach, schedule, tables
 from .analyse import SCHEDULE
 from .collect import RUNTIME
 from .errors import Error
@@ -17,22 +17,21 @@ _VMLINUX_SCHEDULE = "vmlinux.__schedule"
 
 
 def link(target: Target, plan: Plan, extracted: Extracted, stage: Path, name: str) -> bytes:
-    """`stage` holds the edited kernel/sched, whose headers the runtime is compiled with."""
+    """`stage` holds the unedited kernel/sched, whose headers the runtime is compiled with."""
     kernel, runtime = plan.boundary.kernel, stage / "runtime"
     old_schedule = kernel.program.functions[SCHEDULE]
+    bodies = reach.retired_bodies(plan)
+    reach.check(kernel.vmlinux, bodies)
 
     shutil.copytree(RUNTIME, runtime, copy_function=shutil.copyfile)
     runtime.chmod(0o755)
     (runtime / "scheduler.extracted").write_bytes(extracted.content)
-    (runtime / "target.c").write_text(tables.target_source(plan, extracted))
+    (runtime / "target.c").write_text(tables.target_source(plan, extracted, bodies))
     frame = tables.frame_source(schedule.frame(old_schedule), _VMLINUX_SCHEDULE)
     (runtime / "frame.inc").write_text(frame)
     (stage / "Kbuild").write_text(f"plugsched-name := {name}\ninclude $(src)/runtime/Kbuild\n")
 
-    warnings = target.make(
-        stage, "modules", "KBUILD_MODPOST_WARN=1", "CONFIG_DEBUG_INFO_BTF_MODULES=",
-        failure="The module does not link.",
-    )  # fmt: skip
+    warnings = target.make_modules(stage, failure="The module does not link.")
     # Without objtool's approval the unwind tables are unsound, and so is stack inspection.
     if complaints := re.findall(r"^.*objtool.*", warnings, re.MULTILINE):
         shown = host.tail("\n".join(complaints))
@@ -48,6 +47,12 @@ def sign(target: Target, module: Path, key: Path, certificate: Path) -> None:
     tool = target.kbuild / "scripts/sign-file"
     if not tool.exists():
         raise Error(f"{target.release} does not check module signatures. Leave out --sign.")
-    host.run(tool, algorithm.lower().replace("_", "-"), key.resolve(), certificate.resolve(), module,
-             failure=f"Cannot sign with {key} and {certificate}. "
-             "Give a PEM private key and its X.509 certificate.")  # fmt: skip
+    host.run(
+        tool,
+        algorithm.lower().replace("_", "-"),
+        key.resolve(),
+        certificate.resolve(),
+        module,
+        failure=f"Cannot sign with {key} and {certificate}. "
+        "Give a PEM private key and its X.509 certificate.",
+    )

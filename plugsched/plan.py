@@ -8,6 +8,10 @@ from .analyse import Boundary, callers_of, spread
 from .atoms import Key, Program
 
 HOOKS = {Key("", f"plugsched_{name}") for name in ("setup", "started", "teardown")}
+SERVICES = {
+    Key("", f"plugsched_{name}")
+    for name in ("attach_to_tasks", "attach_to_groups", "task_state", "group_state")
+}
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,14 @@ class Plan:
     def retired(self) -> set[Key]:
         """The functions of vmlinux that must not run while the module does."""
         return self.redirected | self.changed.keys() | self.removed
+
+    def optimised_away(self) -> set[Key]:
+        """Functions that vmlinux still enters, but that the edit let GCC inline, clone or drop."""
+        boundary, old, new = self.boundary, self.boundary.kernel.program, self.program
+        lost = self.removed & boundary.entered.keys()
+        for caller in self.changed.keys() & boundary.pinned.keys():
+            lost |= old.functions[caller].uses() - new.functions[caller].uses()
+        return lost & boundary.entries.keys()
 
 
 def is_made_by_macro(key: Key) -> bool:

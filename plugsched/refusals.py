@@ -11,7 +11,7 @@ from .atoms import Atom, Key, Program, source_name
 from .errors import Error
 from .extract import VARIABLE_SECTIONS
 from .facts import Record
-from .plan import Plan, is_made_by_macro
+from .plan import SERVICES, Plan, is_made_by_macro
 
 _SHOWN = 20
 _SPARE_FIELD = re.compile(r"(^|_)(reserved|unused|pad(ding)?)\d*($|_)")
@@ -79,18 +79,26 @@ def _functions(plan: Plan, trees: tuple[Path, Path]) -> Iterator[str]:
             cause = f" by inlining {', '.join(inlined)}()" if inlined else cause
             is_init = function.section == ".init.text"
             remedy = _USE_HOOK if is_init else "Move the change to a function that is replaced."
-            yield (f"{where} changed{cause}, but must stay in vmlinux: {boundary.pinned[key]}. "
-                   f"{remedy}")  # fmt: skip
+            yield (
+                f"{where} changed{cause}, but must stay in vmlinux: {boundary.pinned[key]}. "
+                f"{remedy}"
+            )
         elif key in boundary.entered and key in plan.resigned:
-            yield (f"{where} has a new signature, but {boundary.entered[key]}. "
-                   "Keep the signature, and add a function of another name.")  # fmt: skip
+            yield (
+                f"{where} has a new signature, but {boundary.entered[key]}. "
+                "Keep the signature, and add a function of another name."
+            )
         elif key in boundary.entered and key not in plan.redirected:
-            yield (f"{where} changed, but cannot be redirected: {boundary.no_entry[key]}. "
-                   "Make the change in its callers or in what it calls.")  # fmt: skip
+            yield (
+                f"{where} changed, but cannot be redirected: {boundary.no_entry[key]}. "
+                "Make the change in its callers or in what it calls."
+            )
 
     for key in plan.removed & boundary.entered.keys():
-        yield (f"{old.file(old.functions[key])}: {key.name}() is gone, but {boundary.entered[key]}. "
-               "Keep the function, and mark it __used if nothing refers to it any more.")  # fmt: skip
+        yield (
+            f"{old.file(old.functions[key])}: {key.name}() is gone, but {boundary.entered[key]}. "
+            "Keep its definition, even if nothing in kernel/sched uses it any more."
+        )
 
     for key in plan.added:
         where = f"{new.file(new.functions[key])}: {key.name}()"
@@ -108,11 +116,15 @@ def _variables(plan: Plan) -> Iterator[str]:
         if is_made_by_macro(key):
             continue
         if before.section != after.section:
-            yield (f"{where} moved from {before.section} to {after.section}, but existing data "
-                   "stays in vmlinux. Keep its initial value and its use, or add a variable.")  # fmt: skip
+            yield (
+                f"{where} moved from {before.section} to {after.section}, but existing data "
+                "stays in vmlinux. Keep its initial value and its use, or add a variable."
+            )
         else:
-            yield (f"{where} has a new size or initial value, but existing data stays in vmlinux. "
-                   "Set it in plugsched_setup(), or add a variable.")  # fmt: skip
+            yield (
+                f"{where} has a new size or initial value, but existing data stays in vmlinux. "
+                "Set it in plugsched_setup(), or add a variable."
+            )
 
     for key in new.variables.keys() - old.variables.keys():
         variable = new.variables[key]
@@ -125,8 +137,10 @@ def _variables(plan: Plan) -> Iterator[str]:
         elif plan.boundary.kernel.symbol(key):
             yield f"{where} is also defined outside kernel/sched. Give it another name."
         elif key.name == name and any(name in source.stores for source in sources):
-            yield (f"{where} was never read, so vmlinux does not keep its value. "
-                   "Add a variable of another name, and set it in plugsched_setup().")  # fmt: skip
+            yield (
+                f"{where} was never read, so vmlinux does not keep its value. "
+                "Add a variable of another name, and set it in plugsched_setup()."
+            )
 
 
 def _registrations(old: Program, new: Program) -> Iterator[str]:
@@ -146,18 +160,22 @@ def _references(plan: Plan) -> Iterator[str]:
     for key in plan.redirected | plan.private:
         atom = atoms[key]
         where = f"{new.file(atom)}: {atom.name}"
-        for used in atom.uses() - plan.private:
+        for used in atom.uses() - plan.private - SERVICES:
             symbol = kernel.symbol(used)
             if not symbol:
-                yield (f"{where} uses {used.name}, which vmlinux does not have. "
-                       "Define it in kernel/sched, or use something else.")  # fmt: skip
+                yield (
+                    f"{where} uses {used.name}, which vmlinux does not have. "
+                    "Define it in kernel/sched, or use something else."
+                )
             elif key in plan.changed or key in plan.private:
                 is_pointer = used not in known and (used in pointed_at or not atom.is_code)
                 if kernel.vmlinux.is_freed_after_boot(symbol):
                     yield f"{where} uses {used.name}, which is freed after boot. Copy what you need."
                 elif is_pointer and _lacks_endbr(plan, used):
-                    yield (f"{where} takes the address of {used.name}(), which has no ENDBR in "
-                           "vmlinux. Take the address of a new function that calls it.")  # fmt: skip
+                    yield (
+                        f"{where} takes the address of {used.name}(), which has no ENDBR in "
+                        "vmlinux. Take the address of a new function that calls it."
+                    )
 
 
 def _lacks_endbr(plan: Plan, key: Key) -> bool:

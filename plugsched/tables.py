@@ -8,6 +8,7 @@ from .analyse import SCHEDULE
 from .atoms import Key
 from .extract import TEXT, Extracted
 from .plan import Plan
+from .reach import Body
 from .schedule import Frame
 
 
@@ -24,43 +25,46 @@ def _array(kind: str, name: str, rows: list[str]) -> str:
     )
 
 
-def target_source(plan: Plan, extracted: Extracted) -> str:
+def target_source(plan: Plan, extracted: Extracted, bodies: list[Body]) -> str:
     """Defines what runtime/target.h declares."""
     boundary, kernel = plan.boundary, plan.boundary.kernel
-    old, text = kernel.program.functions, kernel.vmlinux.globals["_text"].value
+    text = kernel.vmlinux.globals["_text"].value
 
     def offset(key: Key) -> int:
-        return kernel.places[old[key]].value - text
+        return kernel.places[kernel.program.functions[key]].value - text
 
-    sites, labels, bodies = [], [], []
-    redirected = sorted(plan.redirected, key=offset)
-    for key in redirected:
+    sites, labels = [], []
+    for key in sorted(plan.redirected, key=offset):
         entry = boundary.entries[key]
         to = "plugsched_schedule, 0" if key == SCHEDULE else f"{TEXT}, {extracted.targets[key]:#x}"
         sites.append(f"{_string(key.name)}, {offset(key) + entry.offset:#x}, {to}")
         labels += [f"{offset(key) + at:#x}, {size}" for at, size in entry.labels]
 
-    # No task can be stopped in the upper half of __schedule(), and all are in the lower.
-    parts = [(key, part) for key in plan.retired - {SCHEDULE} for part in old[key].parts()]
-    placed = [(kernel.places[part], key, part) for key, part in parts if part in kernel.places]
-    for place, key, part in sorted(placed, key=lambda item: item[0].value):
-        start = place.value - text
-        is_entered = key in plan.redirected and part is old[key]
-        dead = start + (boundary.entries[key].offset if is_entered else 0)
-        is_changed = str(key in plan.changed or key in plan.removed).lower()
-        bodies.append(f"{start:#x}, {dead:#x}, {start + place.size:#x}, {is_changed}")
+    ranges, traps = [], []
+    for body in bodies:
+        start, flags = body.place.value - text, f"{body.changed:d}, {body.split:d}"
+        ranges.append(f"{start:#x}, {start + (body.jump or 0):#x}, {body.end - text:#x}, {flags}")
+        traps += [f"{address - text:#x}, {size}" for address, size in body.traps()]
 
+    enumerators = kernel.program.facts["build_policy"].enumerators
+    states = (
+        f"const int plugsched_scx_{state.lower()} = {enumerators.get(f'SCX_OPS_{state}', 0)};"
+        for state in ("DISABLING", "DISABLED")
+    )
     build_id = ", ".join(f"{byte:#04x}" for byte in bytes.fromhex(kernel.vmlinux.build_id))
-    names = "\n\t".join(_string(f"{name}\n") for name in sorted(key.name for key in redirected))
-    return "\n".join((
-        '#include "target.h"\n',
+    names = "\n\t".join(sorted(_string(f"{key.name}\n") for key in plan.redirected))
+    lines = (
+        '#include "target.h"',
         f"const u8 plugsched_build_id[BUILD_ID_SIZE_MAX] = {{ {build_id} }};",
         f"const unsigned int plugsched_text_size = {extracted.text_size:#x};",
-        f"const char plugsched_functions[] =\n\t{names};\n",
+        f"const char plugsched_functions[] =\n\t{names};",
+        *states,
         _array("site", "sites", sites),
-        _array("label", "labels", labels),
-        _array("body", "bodies", bodies),
-    ))  # fmt: skip
+        _array("body", "bodies", ranges),
+        _array("range", "labels", labels),
+        _array("range", "traps", traps),
+    )
+    return "\n".join(lines)
 
 
 def frame_source(frame: Frame, schedule: str) -> str:

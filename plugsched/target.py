@@ -18,7 +18,7 @@ _REQUIRED = {
     "HAVE_RELIABLE_STACKTRACE": "stacks could not be inspected",
 }
 _UNSUPPORTED = {
-    "SCHED_CLASS_EXT": "a BPF scheduler's queues cannot be rebuilt",
+    "RT_GROUP_SCHED": "the runtime does not rebuild real-time groups",
     "KASAN_STACK": "it changes the frame of __schedule()",
     "GCOV_PROFILE_ALL": "its counters cannot be shared with vmlinux",
     "PREEMPT_RT": "the runtime has not been validated on it",
@@ -73,6 +73,11 @@ class Target:
             messages = re.sub(r"^make(\[\d+\])?: \*\*\* \[.*\n", "", messages, flags=re.MULTILINE)
             raise Error(f"{failure}\n{host.tail(messages, 60)}")
         return messages
+
+    def make_modules(self, directory: Path, failure: str) -> str:
+        """Unexported symbols stay undefined, for klp.py, which would also outdate any BTF."""
+        options = ("KBUILD_MODPOST_WARN=1", "CONFIG_DEBUG_INFO_BTF_MODULES=")
+        return self.make(directory, "modules", *options, failure=failure)
 
     def compiler(self) -> list[str]:
         """The command that Kbuild compiles with."""

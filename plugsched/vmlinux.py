@@ -82,8 +82,9 @@ class Vmlinux:
 
     def room(self, function: elf.Symbol) -> int:
         """The bytes up to the next symbol, which include alignment."""
-        return max(self._code[self._code_index(function.value)].value - function.value,
-                   function.size)  # fmt: skip
+        return max(
+            self._code[self._code_index(function.value)].value - function.value, function.size
+        )
 
     @cached_property
     def _rodata(self) -> bytes:
@@ -104,20 +105,36 @@ class Vmlinux:
         base = table.address if table else 0
         return {base + 4 * index + offset for index, (offset,) in offsets}
 
-    def referrers(self, addresses: Iterable[int]) -> dict[int, set[int]]:
-        """Where the code that outlives boot calls, jumps to or loads each address.
+    @cached_property
+    def _text(self) -> elf.Section:
+        """The code that outlives boot."""
+        text = self.section(".text")
+        assert text
+        return text
+
+    @cached_property
+    def branches(self) -> list[tuple[int, int]]:
+        """The place and the target of each long call or jump.
 
         The search is for bytes, not instructions, so it may find too much but never too little.
         """
+        code, base = bytes(self._text.data), self._text.address
+        operands = (match.end() for match in re.finditer(rb"[\xe8\xe9]|\x0f(?=[\x80-\x8f])", code))
+        return [
+            (
+                base + at - 1,
+                base + at + 4 + int.from_bytes(code[at : at + 4], "little", signed=True),
+            )
+            for at in (end + (code[end - 1] == 0x0F) for end in operands)
+        ]
+
+    def referrers(self, addresses: Iterable[int]) -> dict[int, set[int]]:
+        """Where code may call, jump to or load each address."""
         found: dict[int, set[int]] = {address: set() for address in addresses}
-        text = self.section(".text")
-        assert text
-        code = bytes(text.data) + bytes(4)
-        for match in re.finditer(rb"[\xe8\xe9]|(?<=\x0f)[\x80-\x8f]", code):
-            end = match.end() + 4
-            target = text.address + end + int.from_bytes(code[end - 4 : end], "little", signed=True)
+        for site, target in self.branches:
             if target in found:
-                found[target].add(text.address + match.start())
+                found[target].add(site)
+        text, code = self._text, bytes(self._text.data)
         for high in {(address >> 16) & 0xFFFF for address in found}:
             for match in re.finditer(re.escape(high.to_bytes(2, "little")), code):
                 operand = code[match.start() - 2 : match.end()]

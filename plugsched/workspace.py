@@ -47,8 +47,9 @@ class Workspace:
 
 
 def _copy_source(scheduler: Path, headers: Path, target: Path) -> None:
-    shutil.copytree(scheduler / SCHED, target / SCHED, ignore=_BUILD_PRODUCTS,
-                    copy_function=shutil.copyfile)  # fmt: skip
+    shutil.copytree(
+        scheduler / SCHED, target / SCHED, ignore=_BUILD_PRODUCTS, copy_function=shutil.copyfile
+    )
     for name in _PRIVATE_HEADERS:
         (target / name).parent.mkdir(exist_ok=True)
         shutil.copyfile(headers / name, target / name)
@@ -60,9 +61,19 @@ def _source_tree(source: Path) -> Path:
     def unpack(target: Path) -> None:
         members = (f"*/{name}" for name in (SCHED, *_PRIVATE_HEADERS))
         with host.step(f"Unpacking kernel/sched from {source}"):
-            host.run("tar", "-xf", source, "-C", target, "--strip-components=1", "--no-same-owner",
-                     "--wildcards", "--no-wildcards-match-slash", *members,
-                     failure=f"{source} is not a tarball of Linux. Check --source.")  # fmt: skip
+            host.run(
+                "tar",
+                "-xf",
+                source,
+                "-C",
+                target,
+                "--strip-components=1",
+                "--no-same-owner",
+                "--wildcards",
+                "--no-wildcards-match-slash",
+                *members,
+                failure=f"{source} is not a tarball of Linux. Check --source.",
+            )
 
     tree = source
     if source.is_file():
@@ -94,8 +105,13 @@ def create(root: Path, target: Target, source: Path) -> int:
             verified = verify.verify(verify.locate(program, vmlinux))
             schedule.frame(program.functions[analyse.SCHEDULE])
 
-        record = {"format": FORMAT, "release": target.release, "build_id": new.build_id,
-                  "kbuild": str(target.kbuild), "vmlinux": str(target.vmlinux)}  # fmt: skip
+        record = {
+            "format": FORMAT,
+            "release": target.release,
+            "build_id": new.build_id,
+            "kbuild": str(target.kbuild),
+            "vmlinux": str(target.vmlinux),
+        }
         (new.root / _STATE / "workspace.json").write_text(json.dumps(record, indent=2) + "\n")
         shutil.copytree(new.baseline / SCHED, new.root / SCHED)
         host.git(new.root, "init", "-q", "-b", "main", "--template=")
@@ -128,6 +144,8 @@ def load(root: Path) -> Workspace:
     workspace = parse_record(root.resolve(), record.read_text(errors="replace"))
     for path in (workspace.target.kbuild, workspace.target.vmlinux):
         if not path.exists():
-            raise Error(f"{path} is gone. Restore it, or fetch it again by running "
-                        "'plugsched init' for the same kernel on any new directory.")  # fmt: skip
+            raise Error(
+                f"{path} is gone. Restore it, or fetch it again by running "
+                "'plugsched init' for the same kernel on any new directory."
+            )
     return workspace

@@ -56,7 +56,7 @@ add_backports() {
 install_debian() {
 	local release=$1 gcc=$2 package missing=()
 	local packages=(bc binutils bison busybox-static ca-certificates dwarves flex g++ gcc
-		"gcc-$gcc-plugin-dev" git libc6-dev libelf-dev libssl-dev openssl perl python3
+		"gcc-$gcc-plugin-dev" git libbpf-dev libc6-dev libelf-dev libssl-dev openssl perl python3
 		python3-venv quilt rsync rt-tests shellcheck xz-utils zstd)
 
 	[ -n "${LINUX:-}" ] || packages+=(linux-source-6.12)
@@ -83,11 +83,11 @@ install_debian() {
 
 list_missing() {
 	local tool header missing=()
-	for tool in bc bison busybox flex g++ gcc git hackbench ld openssl pahole perl python3 \
+	for tool in bc bison busybox chrt flex g++ gcc git hackbench ld openssl pahole perl python3 \
 		quilt rsync shellcheck xz zstd; do
 		command -v "$tool" >/dev/null || missing+=("$tool")
 	done
-	for header in gelf.h openssl/evp.h; do
+	for header in bpf/bpf.h gelf.h openssl/evp.h; do
 		gcc -E -include "$header" -x c /dev/null &>/dev/null || missing+=("the header $header")
 	done
 	[ -e "$(gcc -print-file-name=plugin 2>/dev/null)/include/gcc-plugin.h" ] ||

@@ -17,7 +17,7 @@ FLAVOURS = {"default": [], "lockdep": ["lockdep.config"]}
 _BUILDER = {"KBUILD_BUILD_USER": "schedkit", "KBUILD_BUILD_HOST": "schedkit"}
 
 
-def _sync_source(linux: Linux, fingerprint: str) -> Path:
+def sync_source(linux: Linux, fingerprint: str) -> Path:
     """Bring the patched source up to date, touching only files whose text changes."""
     source, record = linux.cache / "src", linux.cache / "src.json"
     known = json.loads(record.read_text()) if record.exists() else {"linux": "", "patched": []}
@@ -71,9 +71,12 @@ def _compile(source: Path, output: Path) -> None:
     command = ("make", f"-j{host.JOBS}", "-C", source, f"O={output}", "all")
     with log.open("w") as file, host.step(f"Building the {output.name} kernel", progress):
         done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, stdout=file, stderr=file,
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=file,
+            stderr=file,
             env=host.environment(_BUILDER),
-        )  # fmt: skip
+        )
     if done.returncode:
         messages = re.sub(r"^  [A-Z]{2,} .*\n", "", log.read_text(), flags=re.MULTILINE)
         raise Error(f"The kernel did not build. The whole log is {log}.\n{host.tail(messages)}")
@@ -98,7 +101,7 @@ def build(flavour: str = "default", kconfig: Path | None = None) -> Path:
 
     with host.locked(linux.cache / "src"):
         fingerprint = linux.fingerprint()
-        source = _sync_source(linux, fingerprint)
+        source = sync_source(linux, fingerprint)
         tools = (host.run(tool, "--version") for tool in ("gcc", "ld", "pahole"))
         key = host.digest(fingerprint, patches.fingerprint(ROOT), base or "", fragments, *tools)
         stamp = output / "inputs"

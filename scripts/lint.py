@@ -19,8 +19,13 @@ def _files(*patterns: str) -> list[Path]:
 def check() -> None:
     linux = locate()
     python = (sys.executable, "-m")
-    checkpatch = (linux.pristine / "scripts/checkpatch.pl", f"--root={linux.pristine}",
-                  "--strict", "--quiet", "--show-types")  # fmt: skip
+    checkpatch = (
+        linux.pristine / "scripts/checkpatch.pl",
+        f"--root={linux.pristine}",
+        "--strict",
+        "--quiet",
+        "--show-types",
+    )
     with host.scratch() as work:
         exported = series.export(ROOT, linux, work / "series")
         checks: dict[str, tuple[str | Path, ...]] = {
@@ -30,16 +35,23 @@ def check() -> None:
             "shellcheck": ("shellcheck", *_files(".ci/run", "scripts/*.sh", "tools/**/*.sh")),
             # Only a person can sign off, and MAINTAINERS covers kernel/sched/ already.
             "checkpatch on the series": (
-                *checkpatch, "--no-signoff", "--ignore=FILE_PATH_CHANGES", *exported,
+                *checkpatch,
+                "--no-signoff",
+                "--ignore=FILE_PATH_CHANGES",
+                *exported,
             ),
             "checkpatch on the runtime and test programs": (
-                *checkpatch, "--file", *_files("plugsched/runtime/*.[chS]", "tools/**/*.[ch]"),
+                *checkpatch,
+                "--file",
+                *_files("plugsched/runtime/*.[chS]", "tools/**/*.[ch]"),
             ),
-        }  # fmt: skip
+        }
         failed = []
         for name, command in checks.items():
             with host.step(f"Checking: {name}"):
-                if subprocess.run(command, cwd=ROOT).returncode:
+                # Inside a git tree, checkpatch would take that tree for Linux.
+                cwd = work if command[0] == checkpatch[0] else ROOT
+                if subprocess.run(command, cwd=cwd).returncode:
                     failed.append(name)
     if failed:
         raise Error(f"These checks failed, as shown above: {', '.join(failed)}.")

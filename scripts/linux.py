@@ -13,8 +13,17 @@ ROOT = Path(__file__).resolve().parent.parent
 DEBIAN_SOURCE = Path("/usr/src/linux-source-6.12.tar.xz")
 
 # What a build inside the user's own tree leaves there. Kbuild refuses O= beside it.
-_NOT_SOURCE = ("/.git", "/.config", "/include/config", "/include/generated",
-               "/arch/*/include/generated", "*.o", "*.a", ".*.cmd", "/vmlinux*")  # fmt: skip
+_NOT_SOURCE = (
+    "/.git",
+    "/.config",
+    "/include/config",
+    "/include/generated",
+    "/arch/*/include/generated",
+    "*.o",
+    "*.a",
+    ".*.cmd",
+    "/vmlinux*",
+)
 
 
 @dataclass(frozen=True)
@@ -26,8 +35,18 @@ class Linux:
         """Changes when the source does. An unpacked tarball never does."""
         if self.pristine.parent == self.cache:
             return self.cache.name
-        listing = host.run("find", self.pristine, "-name", ".git", "-prune", "-o", "-type", "f",
-                           "-printf", r"%P %s %T@\n")  # fmt: skip
+        listing = host.run(
+            "find",
+            self.pristine,
+            "-name",
+            ".git",
+            "-prune",
+            "-o",
+            "-type",
+            "f",
+            "-printf",
+            r"%P %s %T@\n",
+        )
         return host.digest(*sorted(listing.splitlines()))
 
     def copy_to(self, target: Path, *options: str) -> None:
@@ -46,8 +65,16 @@ def locate() -> Linux:
 
     def unpack(target: Path) -> None:
         with host.step(f"Unpacking {path}"):
-            host.run("tar", "-xf", path, "-C", target, "--strip-components=1", "--no-same-owner",
-                     failure=f"Cannot unpack {path}. Set LINUX to a whole tarball.")  # fmt: skip
+            host.run(
+                "tar",
+                "-xf",
+                path,
+                "-C",
+                target,
+                "--strip-components=1",
+                "--no-same-owner",
+                failure=f"Cannot unpack {path}. Set LINUX to a whole tarball.",
+            )
         _check_version(target, path)
 
     stat = path.stat()

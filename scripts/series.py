@@ -34,14 +34,28 @@ def _copy(source: Path, target: Path) -> None:
 def _commit_series(root: Path, tree: Path) -> None:
     for patch in patches.load(root):
         if patch.diff:
-            git(tree, "apply", "--index", stdin=patch.diff,
+            git(
+                tree,
+                "apply",
+                "--index",
+                stdin=patch.diff,
                 failure=f"{patch.name} does not apply. Set LINUX to an unpatched 6.12.y release "
-                "that Documentation/series.rst lists as supported.")  # fmt: skip
+                "that Documentation/series.rst lists as supported.",
+            )
         for path in patch.new_files:
             _copy(patches.stored_at(root, path), tree / path)
             git(tree, "add", "-f", path)
-        git(tree, "-c", "gc.auto=0", "commit", "-q", "--cleanup=whitespace", "-F", "-",
-            stdin=patch.message)  # fmt: skip
+        git(
+            tree,
+            "-c",
+            "gc.auto=0",
+            "commit",
+            "-q",
+            "--cleanup=whitespace",
+            "-F",
+            "-",
+            stdin=patch.message,
+        )
 
 
 @contextmanager
@@ -148,8 +162,18 @@ def export(root: Path, linux: Linux, target: Path, signoff: str | None = None) -
         # format-patch takes the cover letter's text from the branch description.
         description = (root / patches.PATCHES / "cover-letter").read_text()
         git(tree, "config", "branch.series.description", description)
-        git(tree, "format-patch", "-q", "--cover-letter", "--cover-from-description=subject",
-            "--zero-commit", "--no-signature", "-o", work, f"{BASE}..series")  # fmt: skip
+        git(
+            tree,
+            "format-patch",
+            "-q",
+            "--cover-letter",
+            "--cover-from-description=subject",
+            "--zero-commit",
+            "--no-signature",
+            "-o",
+            work,
+            f"{BASE}..series",
+        )
         cover, *names = sorted(path.name for path in work.iterdir())
         # Not *.patch, because 'git am *.patch' would stop at a mail without a diff.
         text = (work / cover).read_text()
@@ -169,5 +193,12 @@ def _sign_off(tree: Path, identity: str) -> None:
     git(tree, "reset", "-q", "--hard", BASE)
     for commit in commits:
         git(tree, "cherry-pick", commit)
-        git(tree, "commit", "-q", "--amend", "--no-edit", f"--author={identity}",
-            f"--trailer=Signed-off-by: {identity}")  # fmt: skip
+        git(
+            tree,
+            "commit",
+            "-q",
+            "--amend",
+            "--no-edit",
+            f"--author={identity}",
+            f"--trailer=Signed-off-by: {identity}",
+        )

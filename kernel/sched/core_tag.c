@@ -171,14 +171,14 @@ static u64 cpu_tag_effective_read_u64(struct cgroup_subsys_state *css, struct cf
 void core_tag_offline_group(struct task_group *tg)
 {
 	struct cgroup *cgrp = tg->css.cgroup;
+	char path[256];
 
 	/* If the cgroup lives on, its tasks have just lost their isolation. */
 	if (!tg->core_tagged || !(cgrp->self.flags & CSS_ONLINE))
 		return;
 
-	pr_warn("sched: cpu.tag is lost with the cpu controller of cgroup ");
-	pr_cont_cgroup_path(cgrp);
-	pr_cont("\n");
+	cgroup_path(cgrp, path, sizeof(path));
+	pr_warn("sched: cpu.tag is lost with the cpu controller of cgroup %s\n", path);
 }
 
 /* No task has referred to @tg for a grace period. */

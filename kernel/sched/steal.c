@@ -44,18 +44,30 @@ static LIST_HEAD(steal_llcs);
 static unsigned int sysctl_sched_steal = 1;
 static unsigned int sysctl_sched_steal_node_limit = 2;
 
+/*
+ * Is a task of another class runnable? The fair server counts in nr_running,
+ * but is no task. Without the rq lock, the answer is a hint.
+ */
+static bool steal_rq_has_other_class(struct rq *rq)
+{
+	unsigned int fair_server = !RB_EMPTY_NODE(&rq->fair_server.rb_node);
+
+	return rq->nr_running > rq->cfs.h_nr_queued + fair_server;
+}
+
+static bool steal_rq_has_work(struct rq *rq)
+{
+	return rq->cfs.h_nr_runnable || steal_rq_has_other_class(rq) || rq->ttwu_pending;
+}
+
 /* Is a fair task waiting on @rq, with no prospect of running at once? */
 static bool steal_rq_overloaded(struct rq *rq)
 {
-	unsigned int fair_server;
-
 	/* Unlike h_nr_queued, this leaves out sleepers whose dequeue is delayed. */
 	if (rq->cfs.h_nr_runnable != 1)
 		return rq->cfs.h_nr_runnable;
 
-	/* The fair server counts in nr_running, but runs that very task. */
-	fair_server = !RB_EMPTY_NODE(&rq->fair_server.rb_node);
-	if (rq->nr_running > rq->cfs.h_nr_queued + fair_server)
+	if (steal_rq_has_other_class(rq))
 		return true;
 
 	return sched_core_enabled(rq) && per_cpu(steal_cpus, cpu_of(rq)).forced_idle;
@@ -189,8 +201,7 @@ static bool steal_from(struct steal_env *env, int cpu)
 	}
 
 	/* Stop if work has arrived by itself, or nothing here can be moved. */
-	return READ_ONCE(rq->nr_running) || READ_ONCE(rq->ttwu_pending) ||
-	       env->tries >= sysctl_sched_nr_migrate;
+	return data_race(steal_rq_has_work(rq)) || env->tries >= sysctl_sched_nr_migrate;
 }
 
 static const struct cpumask *steal_siblings(int cpu)
@@ -231,11 +242,11 @@ static void steal_search(struct steal_env *env, struct steal_llc *llc, unsigned 
 }
 
 /*
- * @rq, the local run queue, has nothing to run. Try to bring it one task.
+ * If @rq, the local run queue, has nothing to run, try to bring it one task.
  *
  * Like sched_balance_newidle(), this may drop the rq lock, and returns:
  *   < 0 - the lock was dropped, and a higher class has work
- *     0 - there is still nothing to run
+ *     0 - no task has arrived
  *   > 0 - there is a fair task
  */
 int __sched_steal(struct rq *rq, struct rq_flags *rf)
@@ -243,7 +254,7 @@ int __sched_steal(struct rq *rq, struct rq_flags *rf)
 	struct steal_cpu *sc = this_cpu_ptr(&steal_cpus);
 	struct steal_env env = { .rq = rq, .rf = rf };
 
-	if (!sc->llc || rq->ttwu_pending || !cpu_active(cpu_of(rq)))
+	if (!sc->llc || steal_rq_has_work(rq) || !cpu_active(cpu_of(rq)))
 		return 0;
 
 	guard(rcu)();

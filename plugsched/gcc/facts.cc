@@ -3,9 +3,10 @@
  * A GCC plugin that records what an object file no longer shows, and writes it
  * as JSON beside the compiled source, to SOURCE.json. facts.py reads it.
  *
- * It leaves the generated code alone. Its only effect on the object is to give
- * a section of its own to each function and variable that names one, since
- * -ffunction-sections and -fdata-sections pass over those.
+ * It gives a section of its own to each function and variable that names one,
+ * since -ffunction-sections and -fdata-sections pass over those. It leaves the
+ * generated code alone, unless -fplugin-arg-facts-keep=FUNCTION asks it to have
+ * a function emitted whole.
  */
 #define INCLUDE_MAP
 #define INCLUDE_SET
@@ -23,6 +24,7 @@
 #include "gimple.h"
 #include "gimple-iterator.h"
 #include "gimple-walk.h"
+#include "stringpool.h"
 #include "tree-pass.h"
 
 int plugin_is_GPL_compatible;
@@ -34,7 +36,7 @@ using std::to_string;
 using Names = std::set<string>;
 using Object = std::map<string, string>; // the values are JSON already
 
-Names includes;
+Names includes, kept;
 Object functions, inlined, variables, records, enumerators;
 
 string quote(const string &text)
@@ -279,6 +281,18 @@ void on_type(void *event, void *)
 	}
 }
 
+void on_function(void *event, void *)
+{
+	tree decl = static_cast<tree>(event);
+
+	if (!kept.count(name_of(decl)))
+		return;
+
+	DECL_PRESERVE_P(decl) = DECL_UNINLINABLE(decl) = TREE_USED(decl) = 1;
+	for (const char *name : { "used", "noinline", "noipa", "noclone", "no_icf" })
+		DECL_ATTRIBUTES(decl) = tree_cons(get_identifier(name), NULL_TREE, DECL_ATTRIBUTES(decl));
+}
+
 void on_include(void *event, void *)
 {
 	includes.insert(static_cast<const char *>(event));
@@ -344,6 +358,10 @@ int plugin_init(plugin_name_args *plugin, plugin_gcc_version *version)
 	if (!plugin_default_version_check(version, &gcc_version))
 		return 1;
 
+	for (int i = 0; i < plugin->argc; i++)
+		kept.insert(plugin->argv[i].value);
+
+	register_callback(name, PLUGIN_PRE_GENERICIZE, on_function, nullptr);
 	observe_after(name, "cfg", note_source_function);
 	observe_after(name, "optimized", note_inlined_functions);
 	register_callback(name, PLUGIN_FINISH_TYPE, on_type, nullptr);

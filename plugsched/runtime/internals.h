@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The scheduler's private headers, as the author has edited them. */
+/* The scheduler's private headers, unedited: the runtime serves both schedulers. */
 #ifndef _PLUGSCHED_INTERNALS_H
 #define _PLUGSCHED_INTERNALS_H
 

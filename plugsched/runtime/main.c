@@ -24,18 +24,19 @@ static const char * const phase_names[PLUGSCHED_NR_PHASES] = {
 };
 
 /* Protected by klp_mutex. */
-static struct plugsched_switch last;
+static struct plugsched_switch latest;
+static struct plugsched_attempt * const last = &latest.last;
 static bool attempted;
 static u64 pause_ns;
 
 static void log_failure(void)
 {
-	if (last.error != -EBUSY)
+	if (latest.error != -EBUSY)
 		pr_err("nothing changed: %s (error %d)\n",
-		       last.obstacle[0] ? last.obstacle : "the switch failed", last.error);
+		       last->obstacle[0] ? last->obstacle : "the switch failed", latest.error);
 	else
 		pr_err("nothing changed, busy after %u tries: task %d (%s) %s; try again\n",
-		       last.tries, last.blocker_pid, last.blocker_comm, last.obstacle);
+		       latest.tries, last->blocker_pid, last->blocker_comm, last->obstacle);
 }
 
 static int set_enabled(bool enabled)
@@ -49,21 +50,21 @@ static int set_enabled(bool enabled)
 		return 0;
 
 	attempted = true;
-	last = (struct plugsched_switch){ .enter = enabled };
-	last.error = plugsched_switch(&last, READ_ONCE(timeout_ms));
+	latest = (struct plugsched_switch){ .enter = enabled };
+	latest.error = plugsched_switch(&latest, READ_ONCE(timeout_ms));
 
 	/* A task names itself, and must not add lines to the report. */
-	for (c = last.blocker_comm; *c; c++)
+	for (c = last->blocker_comm; *c; c++)
 		*c = isprint(*c) ? *c : '?';
 
-	if (last.error) {
+	if (latest.error) {
 		log_failure();
-		return last.error;
+		return latest.error;
 	}
 
 	pause_ns = 0;
 	for (phase = 0; phase < PLUGSCHED_NR_PHASES; phase++)
-		pause_ns += last.phase_ns[phase];
+		pause_ns += last->phase_ns[phase];
 
 	pr_info("switched to %s scheduler, in a pause of %llu us\n",
 		enabled ? "this" : "the built-in", pause_ns / NSEC_PER_USEC);
@@ -109,19 +110,20 @@ static ssize_t report_show(struct kobject *kobj, struct kobj_attribute *attr, ch
 		return sysfs_emit(buf, "result: none\n");
 
 	len = sysfs_emit(buf, "result: %s\ndirection: %s\ntries: %u\n",
-			 !last.error ? "done" : last.error == -EBUSY ? "busy" : "refused",
-			 last.enter ? "enable" : "disable", last.tries);
+			 !latest.error ? "done" : latest.error == -EBUSY ? "busy" : "refused",
+			 latest.enter ? "enable" : "disable", latest.tries);
 
 	for (phase = 0; phase < PLUGSCHED_NR_PHASES; phase++)
 		len += sysfs_emit_at(buf, len, "%s_ns: %llu\n", phase_names[phase],
-				     last.phase_ns[phase]);
+				     last->phase_ns[phase]);
 
 	len += sysfs_emit_at(buf, len, "inspected: %d\nrequeued: %d\n",
-			     atomic_read(&last.nr_inspected), atomic_read(&last.nr_requeued));
-	if (last.blocker_comm[0])
-		len += sysfs_emit_at(buf, len, "task: %d %s\n", last.blocker_pid, last.blocker_comm);
-	if (last.obstacle[0])
-		len += sysfs_emit_at(buf, len, "obstacle: %s\n", last.obstacle);
+			     atomic_read(&last->nr_inspected), atomic_read(&last->nr_requeued));
+	if (last->blocker_comm[0])
+		len += sysfs_emit_at(buf, len, "task: %d %s\n",
+				     last->blocker_pid, last->blocker_comm);
+	if (last->obstacle[0])
+		len += sysfs_emit_at(buf, len, "obstacle: %s\n", last->obstacle);
 
 	return len;
 }

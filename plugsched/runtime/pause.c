@@ -11,8 +11,8 @@
 #include <linux/jump_label.h>
 #include <linux/memory.h>
 #include <linux/stop_machine.h>
+#include <linux/sync_core.h>
 #include <linux/timekeeping.h>
-#include <asm/sync_core.h>
 
 #include "runtime.h"
 
@@ -31,7 +31,7 @@ static void finish_phase(struct pause *pause, enum plugsched_phase phase)
 						      pause->phase_start;
 
 		pause->phase_start = ktime_get_mono_fast_ns();
-		pause->sw->phase_ns[phase] = pause->phase_start - start;
+		pause->sw->last.phase_ns[phase] = pause->phase_start - start;
 
 		/* Publishes the work of all CPUs, which their arrivals ordered. */
 		smp_store_release(&pause->phases_done, phase + 1);
@@ -50,10 +50,10 @@ static int run_phases(void *arg)
 
 	plugsched_stacks_inspect(sw);
 	finish_phase(pause, PLUGSCHED_INSPECT);
-	if (atomic_read(&sw->blocked))
+	if (atomic_read(&sw->last.blocked))
 		return -EBUSY;
 
-	atomic_add(plugsched_dequeue_all(&tasks), &sw->nr_requeued);
+	atomic_add(plugsched_dequeue_all(&tasks), &sw->last.nr_requeued);
 	finish_phase(pause, PLUGSCHED_DEQUEUE);
 
 	if (smp_processor_id() == cpumask_first(cpu_online_mask)) {
@@ -94,7 +94,7 @@ static int pause_locked(struct plugsched_switch *sw)
 	if (sw->from)
 		err = sw->from->check_restore();
 	if (err)
-		strscpy(sw->obstacle, "a JMP was overwritten; see the kernel log");
+		strscpy(sw->last.obstacle, "a JMP was overwritten; see the kernel log");
 	else
 		err = stop_machine_cpuslocked(run_phases, &pause, cpu_online_mask);
 
@@ -114,7 +114,7 @@ int plugsched_pause(struct plugsched_switch *sw)
 	int err;
 
 	sw->tries++;
-	memset(&sw->attempt, 0, sizeof(sw->attempt));
+	memset(&sw->last, 0, sizeof(sw->last));
 
 	err = sw->from ? sw->from->map() : 0;
 	if (err)

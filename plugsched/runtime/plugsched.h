@@ -1,12 +1,17 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The hooks that a scheduler may define, after #include <plugsched.h>.
+ * What a scheduler may define and call, after #include <plugsched.h>.
  *
- * All three run in process context and may sleep. They run for every switch,
- * not once for each load, and never two at a time.
+ * The three hooks run in process context and may sleep. They run for every
+ * switch, not once for each load, and never two at a time.
  */
 #ifndef _PLUGSCHED_H
 #define _PLUGSCHED_H
+
+#include <linux/types.h>
+
+struct task_group;
+struct task_struct;
 
 /*
  * Before the switch to this scheduler, while the previous one still runs.
@@ -26,5 +31,22 @@ void plugsched_started(void);
  * An rcu_barrier() follows.
  */
 void plugsched_teardown(void);
+
+#define PLUGSCHED_MAX_STATE	4096
+
+/*
+ * From plugsched_setup(), once each: give every task, or every task group, now
+ * and later, @size zeroed bytes. They are freed with their owner, or after
+ * plugsched_teardown(). Return 0 or a negative errno.
+ */
+int plugsched_attach_to_tasks(size_t size);
+int plugsched_attach_to_groups(size_t size);
+
+/*
+ * Look those bytes up, in any context. The result is NULL for an owner that is
+ * still being created, or for which there was no memory at that moment.
+ */
+void *plugsched_task_state(const struct task_struct *p);
+void *plugsched_group_state(const struct task_group *tg);
 
 #endif /* _PLUGSCHED_H */

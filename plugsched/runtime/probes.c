@@ -10,12 +10,12 @@
  *    call before the JMP does.
  *
  * Whichever side comes second is refused. A later livepatch cannot be, and
- * gets a warning.
+ * gets a warning. One gap remains: register_kprobe() reads the blacklist before
+ * it takes kprobe_mutex, so a probe that is registered during the pause gets by.
  */
 #include <linux/kprobes.h>
 #include <linux/livepatch.h>
 #include <linux/slab.h>
-#include <asm/text-patching.h>
 
 #include "runtime.h"
 
@@ -28,7 +28,8 @@ static bool find_kprobe(struct plugsched_switch *sw, u32 offset, u32 end)
 		void *address = plugsched_address(offset);
 
 		if (get_kprobe(address)) {
-			snprintf(sw->obstacle, sizeof(sw->obstacle), "a kprobe is at %pS", address);
+			snprintf(sw->last.obstacle, sizeof(sw->last.obstacle),
+				 "a kprobe is at %pS; remove it first", address);
 			return true;
 		}
 	}
@@ -39,13 +40,6 @@ static bool find_kprobe(struct plugsched_switch *sw, u32 offset, u32 end)
 static bool kprobes_conflict(struct plugsched_switch *sw)
 {
 	unsigned int i;
-
-	for (i = 0; i < plugsched_nr_sites; i++) {
-		u32 site = plugsched_sites[i].offset;
-
-		if (find_kprobe(sw, site, site + JMP32_INSN_SIZE))
-			return true;
-	}
 
 	for (i = 0; i < plugsched_nr_bodies; i++) {
 		if (find_kprobe(sw, plugsched_bodies[i].dead, plugsched_bodies[i].end))
@@ -62,8 +56,8 @@ void plugsched_probes_forbid(void)
 	lockdep_assert_held(&kprobe_mutex);
 
 	for (i = 0; i < plugsched_nr_bodies; i++) {
-		forbidden[i].start_addr = (unsigned long)plugsched_address(plugsched_bodies[i].dead);
-		forbidden[i].end_addr = (unsigned long)plugsched_address(plugsched_bodies[i].end);
+		forbidden[i].start_addr = (unsigned long)_text + plugsched_bodies[i].dead;
+		forbidden[i].end_addr = (unsigned long)_text + plugsched_bodies[i].end;
 		list_add_tail_rcu(&forbidden[i].list, &kprobe_blacklist);
 	}
 }
@@ -137,7 +131,8 @@ int plugsched_probes_check(struct plugsched_switch *sw)
 		const char *name = livepatch_conflict(patch);
 
 		if (name) {
-			snprintf(sw->obstacle, sizeof(sw->obstacle), "livepatch %s replaces %s",
+			snprintf(sw->last.obstacle, sizeof(sw->last.obstacle),
+				 "livepatch %s replaces %s; disable it first",
 				 patch->mod->name, name);
 			return -ETXTBSY;
 		}

@@ -15,36 +15,21 @@
 #define DEQUEUE_FLAGS	(DEQUEUE_SAVE | DEQUEUE_MOVE | DEQUEUE_NOCLOCK)
 #define ENQUEUE_FLAGS	(ENQUEUE_RESTORE | ENQUEUE_MOVE | ENQUEUE_NOCLOCK | ENQUEUE_HEAD)
 
-typedef void (*task_fn_t)(struct task_struct *p, void *arg);
-
-static void for_each_rt_task(struct rt_rq *rt_rq, task_fn_t fn, void *arg)
-{
-	struct sched_rt_entity *rt_se, *next;
-	unsigned int prio;
-
-	for_each_set_bit(prio, rt_rq->active.bitmap, MAX_RT_PRIO) {
-		list_for_each_entry_safe(rt_se, next, &rt_rq->active.queue[prio], run_list) {
-#ifdef CONFIG_RT_GROUP_SCHED
-			if (rt_se->my_q)
-				continue;
-#endif
-			fn(container_of(rt_se, struct task_struct, rt), arg);
-		}
-	}
-}
-
 /*
  * Walk the queues, not the task list: that has sleepers, but lacks tasks in the
  * last stretch of their exit. @fn may dequeue its task.
  *
  * rq->cfs_tasks includes throttled and delayed tasks. A throttled deadline task
  * is in no queue, and its timer enqueues it with the scheduler of that moment.
+ *
+ * All CPUs are stopped, and each changes only its own queue: no lock is needed.
  */
-static void for_each_queued(struct rq *rq, task_fn_t fn, void *arg)
+void plugsched_for_each_queued(void (*fn)(struct task_struct *p, void *arg), void *arg)
 {
-	struct task_group __maybe_unused *tg;
 	struct task_struct *p, *next;
+	struct rq *rq = this_rq();
 	struct rb_node *node;
+	unsigned int prio;
 
 	for (node = rb_first_cached(&rq->dl.root); node; ) {
 		struct sched_dl_entity *dl_se = rb_entry(node, struct sched_dl_entity, rb_node);
@@ -54,22 +39,39 @@ static void for_each_queued(struct rq *rq, task_fn_t fn, void *arg)
 			fn(container_of(dl_se, struct task_struct, dl), arg);
 	}
 
-#ifdef CONFIG_RT_GROUP_SCHED
-	list_for_each_entry_rcu(tg, &task_groups, list, irqs_disabled()) {
-		if (tg != &root_task_group && !task_group_is_autogroup(tg))
-			for_each_rt_task(tg->rt_rq[cpu_of(rq)], fn, arg);
+	for_each_set_bit(prio, rq->rt.active.bitmap, MAX_RT_PRIO) {
+		list_for_each_entry_safe(p, next, &rq->rt.active.queue[prio], rt.run_list)
+			fn(p, arg);
 	}
-#endif
-	for_each_rt_task(&rq->rt, fn, arg);
 
 	list_for_each_entry_safe(p, next, &rq->cfs_tasks, se.group_node)
 		fn(p, arg);
 }
 
-/* All CPUs are stopped and none changes a queue yet, so this needs no lock. */
-void plugsched_for_each_queued(task_fn_t fn, void *arg)
+/*
+ * With all tasks gone, groups whose dequeue was delayed are still in the trees,
+ * also below throttled groups. The list has children before their parents.
+ */
+static void dequeue_delayed_groups(struct rq *rq)
 {
-	for_each_queued(this_rq(), fn, arg);
+#ifdef CONFIG_FAIR_GROUP_SCHED
+	struct task_group *tg;
+
+	guard(rcu)();
+
+	list_for_each_entry_rcu(tg, &task_groups, list) {
+		struct cfs_rq *cfs_rq = tg->cfs_rq[cpu_of(rq)];
+
+		while (cfs_rq->nr_running) {
+			struct sched_entity *se = __pick_first_entity(cfs_rq);
+
+			if (WARN_ON_ONCE(!se || !se->sched_delayed))
+				break;
+
+			dequeue_entities(rq, se, DEQUEUE_SLEEP | DEQUEUE_DELAYED);
+		}
+	}
+#endif
 }
 
 /* A dequeued task has no use for se.group_node, so nothing is allocated. */
@@ -87,11 +89,8 @@ unsigned int plugsched_dequeue_all(struct list_head *tasks)
 	guard(rq_lock)(rq);
 
 	update_rq_clock(rq);
-	for_each_queued(rq, dequeue_one, tasks);
-
-	/* Groups whose dequeue was delayed leave when they are picked. */
-	if (rq->cfs.nr_running)
-		WARN_ON_ONCE(fair_sched_class.pick_task(rq));
+	plugsched_for_each_queued(dequeue_one, tasks);
+	dequeue_delayed_groups(rq);
 
 	/* The first fair task to come back starts it again. */
 	if (!RB_EMPTY_NODE(&rq->fair_server.rb_node))

@@ -21,24 +21,25 @@ enum plugsched_phase {
 	PLUGSCHED_NR_PHASES
 };
 
-/* One switch, with the figures of its last try. */
+/* What one pause did, or why it did nothing. */
+struct plugsched_attempt {
+	u64		phase_ns[PLUGSCHED_NR_PHASES];
+	atomic_t	nr_inspected;
+	atomic_t	nr_requeued;
+
+	atomic_t	blocked;		/* the first to set it fills in the rest */
+	pid_t		blocker_pid;
+	char		blocker_comm[TASK_COMM_LEN];
+	char		obstacle[192];
+};
+
 struct plugsched_switch {
 	const struct plugsched_scheduler *from;	/* NULL for the built-in one */
 	bool		enter;			/* else go to the built-in one */
 
 	unsigned int	tries;
 	int		error;
-
-	struct_group(attempt,
-		u64		phase_ns[PLUGSCHED_NR_PHASES];
-		atomic_t	nr_inspected;
-		atomic_t	nr_requeued;
-
-		atomic_t	blocked;	/* the first to set it fills in the rest */
-		pid_t		blocker_pid;
-		char		blocker_comm[TASK_COMM_LEN];
-		char		obstacle[192];
-	);
+	struct plugsched_attempt last;
 };
 
 static inline void *plugsched_address(u32 offset)
@@ -69,9 +70,22 @@ int plugsched_text_init(void);
 void plugsched_text_exit(void);
 int plugsched_text_map(void);
 void plugsched_text_unmap(void);
+void *plugsched_text_writable(u32 offset);
 void plugsched_text_redirect(void);
 int plugsched_text_check_restore(void);
 void plugsched_text_restore(void);
+
+/* traps.c */
+int plugsched_traps_init(void);
+void plugsched_traps_exit(void);
+void plugsched_traps_write(bool set);
+
+/* ext.c */
+int plugsched_ext_exclude(struct plugsched_switch *sw);
+void plugsched_ext_admit(void);
+
+/* state.c */
+void plugsched_state_release(void);
 
 /* probes.c */
 int plugsched_probes_init(void);

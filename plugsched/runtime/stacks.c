@@ -85,15 +85,26 @@ u64 plugsched_first_stopped(void)
 	return first;
 }
 
-/* A return address may be the end of its function, but never the start. */
+/* An interrupted task may be at a body's start, and a return address at its end. */
 static int compare_body(const void *address, const void *element)
 {
 	const struct plugsched_body *body = element;
 
-	if (address <= plugsched_address(body->start))
+	if (address < plugsched_address(body->start))
 		return -1;
 
 	return address > plugsched_address(body->end);
+}
+
+static bool is_in_body(unsigned long address)
+{
+	const struct plugsched_body *body;
+
+	body = __inline_bsearch((void *)address, plugsched_bodies, plugsched_nr_bodies,
+				sizeof(*body), compare_body);
+
+	/* All tasks are in the lower half of __schedule(), and none can stop in the upper. */
+	return body && !body->split;
 }
 
 struct walk {
@@ -111,9 +122,7 @@ static bool check_frame(void *cookie, unsigned long address)
 	if (from && address > from->text_start && address <= from->text_end)
 		walk->retired = true;
 	else if (walk->sw->enter)
-		walk->retired = __inline_bsearch((void *)address, plugsched_bodies,
-						 plugsched_nr_bodies, sizeof(*plugsched_bodies),
-						 compare_body);
+		walk->retired = is_in_body(address);
 
 	return !walk->retired;
 }
@@ -155,7 +164,7 @@ int plugsched_stacks_begin(struct plugsched_switch *sw)
 	struct task_struct *g, *p;
 	int cpu, err = -ENOMEM;
 
-	suspects.capacity = 2 * (data_race(nr_threads) + nr_cpu_ids) + SPARE_SUSPECTS;
+	suspects.capacity = 2 * (READ_ONCE(nr_threads) + nr_cpu_ids) + SPARE_SUSPECTS;
 	suspects.hash_bits = order_base_2(2 * suspects.capacity);
 	suspects.list = kvcalloc(suspects.capacity, sizeof(*suspects.list), GFP_KERNEL);
 	suspects.hash = kvcalloc(BIT(suspects.hash_bits), sizeof(*suspects.hash), GFP_KERNEL);
@@ -194,16 +203,16 @@ static void inspect(struct task_struct *p, void *arg)
 	struct walk walk = { .sw = sw };
 
 	/* Every CPU is running this very code, from its stopper. */
-	if (task_curr(p) || atomic_read(&sw->blocked))
+	if (task_curr(p) || atomic_read(&sw->last.blocked))
 		return;
 
-	atomic_inc(&sw->nr_inspected);
-	if (stack_is_clear(p, &walk) || atomic_xchg(&sw->blocked, 1))
+	atomic_inc(&sw->last.nr_inspected);
+	if (stack_is_clear(p, &walk) || atomic_xchg(&sw->last.blocked, 1))
 		return;
 
-	sw->blocker_pid = task_pid_nr(p);
-	strscpy(sw->blocker_comm, p->comm);
-	snprintf(sw->obstacle, sizeof(sw->obstacle), "%s %ps",
+	sw->last.blocker_pid = task_pid_nr(p);
+	strscpy(sw->last.blocker_comm, p->comm);
+	snprintf(sw->last.obstacle, sizeof(sw->last.obstacle), "%s %ps",
 		 walk.retired ? "inside" : "cannot be unwound past", (void *)walk.address - 1);
 }
 
@@ -213,13 +222,14 @@ static void inspect_exiting(struct task_struct *p, void *sw)
 		inspect(p, sw);
 }
 
-/* Runs on all CPUs at once, which share the work. Sets @sw->blocked to refuse. */
+/* Runs on all CPUs at once, which share the work. Sets @sw->last.blocked to refuse. */
 void plugsched_stacks_inspect(struct plugsched_switch *sw)
 {
 	unsigned int index;
 
-	if (atomic_read(&suspects.count) > suspects.capacity && !atomic_xchg(&sw->blocked, 1))
-		strscpy(sw->obstacle, "tasks are born faster than they can be inspected");
+	if (atomic_read(&suspects.count) > suspects.capacity &&
+	    !atomic_xchg(&sw->last.blocked, 1))
+		strscpy(sw->last.obstacle, "tasks are born faster than they can be inspected");
 
 	plugsched_for_each_queued(inspect_exiting, sw);
 

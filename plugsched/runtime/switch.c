@@ -34,6 +34,7 @@ static void teardown(void)
 {
 	plugsched_teardown();
 	rcu_barrier();
+	plugsched_state_release();
 }
 
 static void retire(void)
@@ -114,8 +115,9 @@ static int enter(struct plugsched_switch *sw, unsigned long deadline)
 
 	err = plugsched_setup();
 	if (err) {
-		strscpy(sw->obstacle, "plugsched_setup() failed");
-		err = err < 0 ? err : -EINVAL;
+		strscpy(sw->last.obstacle, "plugsched_setup() failed");
+		err = err < 0 && err != -EBUSY ? err : -EINVAL;
+		plugsched_state_release();
 		goto put;
 	}
 
@@ -136,12 +138,18 @@ static int switch_recorded(struct plugsched_switch *sw, struct plugsched_record 
 	int err;
 
 	if (record->version > PLUGSCHED_VERSION) {
-		strscpy(sw->obstacle, "a module from a newer plugsched runs; roll it back first");
+		strscpy(sw->last.obstacle, "a module from a newer plugsched runs; roll it back first");
 		return -EPROTO;
 	}
 
 	sw->from = record->running;
+	err = sw->from ? 0 : plugsched_ext_exclude(sw);
+	if (err)
+		return err;
+
 	err = sw->enter ? enter(sw, deadline) : pause_until(sw, deadline);
+	if (err ? !sw->from : !sw->enter)
+		plugsched_ext_admit();
 	if (err)
 		return err;
 

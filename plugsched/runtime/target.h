@@ -17,8 +17,7 @@ struct plugsched_site {
 	u32		target;		/* from base */
 };
 
-/* A jump label that a site overlaps. */
-struct plugsched_label {
+struct plugsched_range {
 	u32		offset;
 	u32		size;
 };
@@ -29,12 +28,19 @@ struct plugsched_body {
 	u32		dead;		/* ENDBR and the ftrace site before this still run */
 	u32		end;
 	bool		changed;
+	bool		split;		/* __schedule(), whose lower half does run */
 };
 
 extern const struct plugsched_site plugsched_sites[];
-extern const struct plugsched_label plugsched_labels[];
 extern const struct plugsched_body plugsched_bodies[];
-extern const unsigned int plugsched_nr_sites, plugsched_nr_labels, plugsched_nr_bodies;
+extern const unsigned int plugsched_nr_sites, plugsched_nr_bodies;
+
+/* The jump labels that sites overlap, and what the test mode overwrites. */
+extern const struct plugsched_range plugsched_labels[], plugsched_traps[];
+extern const unsigned int plugsched_nr_labels, plugsched_nr_traps;
+
+/* From an enum that is private to sched_ext. */
+extern const int plugsched_scx_disabling, plugsched_scx_disabled;
 
 /* The names of the sites, one a line. */
 extern const char plugsched_functions[];

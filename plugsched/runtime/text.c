@@ -52,14 +52,16 @@ static void *writable(const struct alias *alias, void *address)
 	return alias->mapping + (address - alias->start);
 }
 
+void *plugsched_text_writable(u32 offset)
+{
+	return writable(&text_alias, plugsched_address(offset));
+}
+
 int plugsched_text_map(void)
 {
-	void *first = plugsched_address(plugsched_sites[0].offset);
-	void *last = plugsched_address(plugsched_sites[plugsched_nr_sites - 1].offset);
 	int err;
 
-	/* A jump label can reach past the site that it overlaps. */
-	err = alias_map(&text_alias, first, last + 2 * JMP32_INSN_SIZE) ?:
+	err = alias_map(&text_alias, _text, _etext) ?:
 	      alias_map(&label_alias, __start___jump_table, __stop___jump_table);
 	if (err)
 		plugsched_text_unmap();
@@ -124,6 +126,8 @@ void plugsched_text_redirect(void)
 		site_jump(&plugsched_sites[i], insn);
 		memcpy(writable(&text_alias, address), insn, sizeof(insn));
 	}
+
+	plugsched_traps_write(true);
 }
 
 /* Restoring over someone else's patch would crash when they remove it. */
@@ -150,18 +154,18 @@ void plugsched_text_restore(void)
 {
 	unsigned int i;
 
-	for (i = 0; i < plugsched_nr_sites; i++) {
-		void *address = plugsched_address(plugsched_sites[i].offset);
+	plugsched_traps_write(false);
 
-		memcpy(writable(&text_alias, address), saved[i], sizeof(saved[i]));
-	}
+	for (i = 0; i < plugsched_nr_sites; i++)
+		memcpy(plugsched_text_writable(plugsched_sites[i].offset), saved[i],
+		       sizeof(saved[i]));
 
 	for (i = 0; i < plugsched_nr_labels; i++)
 		label_resume(label_entries[i], plugsched_labels[i].size);
 }
 
 /* Boot sorts the table, so the build cannot know where an entry is. */
-static struct jump_entry *label_find(const struct plugsched_label *label)
+static struct jump_entry *label_find(const struct plugsched_range *label)
 {
 	struct jump_entry *entry;
 
@@ -179,7 +183,7 @@ int plugsched_text_init(void)
 
 	saved = kcalloc(plugsched_nr_sites, sizeof(*saved), GFP_KERNEL);
 	label_entries = kcalloc(plugsched_nr_labels, sizeof(*label_entries), GFP_KERNEL);
-	if (!saved || !label_entries) {
+	if (!saved || !label_entries || plugsched_traps_init()) {
 		plugsched_text_exit();
 		return -ENOMEM;
 	}
@@ -197,6 +201,7 @@ int plugsched_text_init(void)
 
 void plugsched_text_exit(void)
 {
+	plugsched_traps_exit();
 	kfree(label_entries);
 	kfree(saved);
 }

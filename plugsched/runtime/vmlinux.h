@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Variables of vmlinux that no public header declares. The runtime reaches
+ * The parts of vmlinux that no public header declares. The runtime reaches
  * them, like every unexported symbol, through livepatch relocations.
  */
 #ifndef _PLUGSCHED_VMLINUX_H
@@ -16,5 +16,13 @@ extern struct list_head klp_patches;
 
 extern struct mutex kprobe_mutex;
 extern struct list_head kprobe_blacklist;
+
+extern struct mutex scx_ops_enable_mutex;
+extern atomic_t scx_ops_enable_state_var;
+
+struct rq;
+struct sched_entity;
+
+int dequeue_entities(struct rq *rq, struct sched_entity *se, int flags);
 
 #endif /* _PLUGSCHED_VMLINUX_H */

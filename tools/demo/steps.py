@@ -76,8 +76,10 @@ def swap_scheduler() -> None:
 
         def show_share(scheduler: str, expected: float) -> None:
             share = pair.batch_share()
-            _show(f"{scheduler} scheduler: a batch task gets {share:.0%} beside a normal one",
-                  abs(share - expected) < 0.08)  # fmt: skip
+            _show(
+                f"{scheduler} scheduler: a batch task gets {share:.0%} beside a normal one",
+                abs(share - expected) < 0.08,
+            )
 
         def show_pause(command: str) -> None:
             pause = int(module.read("pause_ns"))

@@ -1,16 +1,22 @@
 # SPDX-License-Identifier: GPL-2.0
 """The kernels that the demo and the tests run on, and plugsched as a user runs it."""
 
+import shutil
 import subprocess
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from plugsched import debian, host
+from plugsched import debian, host, klp, workspace
 from plugsched.errors import Error
+from plugsched.vmlinux import Vmlinux
 from scripts import kernel
 from scripts.linux import ROOT
+
+from .edits import Source
 
 EXAMPLES = ROOT / "plugsched/examples"
 
@@ -44,3 +50,44 @@ def plugsched(*arguments: str | Path) -> str:
     if done.returncode:
         raise Error(f"plugsched {arguments[0]} failed:\n{host.tail(done.stderr, 60)}")
     return done.stdout
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """A plugsched workspace that each build finds unedited."""
+
+    path: Path
+
+    @classmethod
+    def create(cls, kernel: Kernel, path: Path) -> "Workspace":
+        plugsched("init", path, *kernel.init_options)
+        return cls(path)
+
+    @contextmanager
+    def edited(self) -> Iterator[Source]:
+        try:
+            yield Source(self.path / "kernel/sched")
+        finally:
+            host.git(self.path, "checkout", "-q", ".")
+            host.git(self.path, "clean", "-qfd")
+
+    def build(self, name: str, edit: Callable[[Source], None], *options: str | Path) -> Path:
+        module = self.path.with_name(f"{self.path.name}-modules") / f"{name}.ko"
+        module.parent.mkdir(exist_ok=True)
+        with self.edited() as source:
+            edit(source)
+            module.with_suffix(".txt").write_text(
+                plugsched("build", self.path, "-o", module, *options)
+            )
+        return module
+
+    def build_plain(self, source: Path) -> Path:
+        """An ordinary module for the same kernel. It may use unexported symbols."""
+        target, module = workspace.load(self.path).target, self.path / f"{source.stem}.ko"
+        with host.scratch() as work:
+            shutil.copy(source, work)
+            (work / "Kbuild").write_text(f"obj-m := {source.stem}.o\n")
+            target.make_modules(work, failure=f"{source} does not build.")
+            vmlinux = Vmlinux(target.vmlinux)
+            module.write_bytes(klp.convert(work / module.name, vmlinux, target.exported, {}))
+        return module

@@ -6,8 +6,15 @@ from dataclasses import dataclass
 from .vm.guest import Failed, Guest
 
 CGROUPS = "/sys/fs/cgroup"
-SCHEDSTAT_FIELDS = ("found_idle_cpu_easy", "found_idle_cpu", "found_idle_core", "nofound_idle_cpu",
-                    "find_time", "steal", "steal_fail")  # fmt: skip
+SCHEDSTAT_FIELDS = (
+    "found_idle_cpu_easy",
+    "found_idle_cpu",
+    "found_idle_core",
+    "nofound_idle_cpu",
+    "find_time",
+    "steal",
+    "steal_fail",
+)
 _MIN_WINDOWS = 50
 
 
@@ -25,8 +32,11 @@ def start(guest: Guest, command: str, cgroup: str = "") -> int:
 
 
 def wait_until(guest: Guest, condition: str, seconds: int = 60) -> None:
-    guest.run(f"for i in $(seq {seconds * 10}); do if {condition}; then exit; fi; usleep 100000; "
-              "done; exit 1", timeout=seconds * 10)  # fmt: skip
+    guest.run(
+        f"for i in $(seq {seconds * 10}); do if {condition}; then exit; fi; usleep 100000; "
+        "done; exit 1",
+        timeout=seconds * 10,
+    )
 
 
 def overlap(guest: Guest, first: str, second: str, root: str = CGROUPS) -> float:

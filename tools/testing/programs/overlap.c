@@ -27,12 +27,12 @@
 #define HALF_WINDOW_STEPS	20000
 
 struct spinner {
-	atomic_ulong	counter;
+	_Alignas(128) atomic_ulong counter;
 	atomic_bool	ready;
 	atomic_bool	stop;
 	unsigned long	windows;
 	unsigned long	shared;
-} __attribute__((aligned(128)));
+};
 
 static void place(int cpu, char *cgroup)
 {

@@ -68,8 +68,10 @@ class Guest:
     def run(self, script: str, timeout: float = TIMEOUT_SECONDS) -> str:
         result = self.attempt(script, timeout)
         if result.status:
-            raise Failed(f"FAIL: status {result.status} from: {script}\n{host.tail(result.output)}"
-                         f"\n{self._console_tail(8)}")  # fmt: skip
+            raise Failed(
+                f"FAIL: status {result.status} from: {script}\n{host.tail(result.output)}"
+                f"\n{self._console_tail(8)}"
+            )
         return result.output
 
     def console(self) -> str:
@@ -118,9 +120,10 @@ def boot(
     name: str = "guest",
     cmdline: str = "",
     files: Iterable[Path] = (),
+    accel: str | None = None,
 ) -> Iterator[Guest]:
     """Boot a bzImage. Its console is kept in build/consoles/, under `name`."""
-    accel, log = accelerator(kernel), _new_log(name)
+    accel, log = accel or accelerator(kernel), _new_log(name)
     ours, theirs = socket.socketpair()
     with host.scratch() as work, ours, log.open("w") as log_file:
         initramfs.write(work / "initramfs", files)
@@ -132,9 +135,12 @@ def boot(
         )
         with theirs:
             qemu = subprocess.Popen(
-                options, stdin=subprocess.DEVNULL, stdout=log_file, stderr=log_file,
+                options,
+                stdin=subprocess.DEVNULL,
+                stdout=log_file,
+                stderr=log_file,
                 pass_fds=[theirs.fileno()],
-            )  # fmt: skip
+            )
         try:
             guest = Guest(ours, log, emulated=accel != "kvm")
             guest.answer("boot", TIMEOUT_SECONDS)

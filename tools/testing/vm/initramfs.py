@@ -27,7 +27,8 @@ def _test_programs() -> list[Path]:
     def compile_all(target: Path) -> None:
         for source in sources:
             flags = ("-O2", "-Wall", "-Werror", "-pthread", "-D_GNU_SOURCE")
-            host.run("gcc", *flags, "-o", target / source.stem, source)
+            libraries = ("-Wl,--as-needed", "-lbpf")
+            host.run("gcc", *flags, "-o", target / source.stem, source, *libraries)
 
     key = host.digest(host.run("gcc", "--version"), *(s.read_bytes() for s in sources))
     return sorted(host.cached(host.cache("programs") / key, compile_all).iterdir())

@@ -11,10 +11,12 @@ from plugsched.errors import Error
 
 QEMU = "qemu-system-x86_64"
 MAX_CPUS = 64  # NR_CPUS of the default kernel
+COUNTING = "count"  # each instruction takes one nanosecond of the guest's time
 ACCELERATORS = {
     "kvm": ("-accel", "kvm", "-cpu", "host,topoext=on"),
     "tcg": ("-accel", "tcg,thread=multi", "-cpu", "EPYC,check=off"),
     "tcg-single": ("-accel", "tcg,thread=single", "-cpu", "EPYC,check=off"),
+    COUNTING: ("-accel", "tcg", "-icount", "shift=0,sleep=off", "-cpu", "EPYC,check=off"),
 }
 _BARE = ("-nodefaults", "-no-user-config", "-display", "none", "-no-reboot")
 
@@ -53,9 +55,15 @@ class Machine:
 
 def command(machine: Machine, accelerator: str, kernel: Path, cmdline: str) -> list[str]:
     return [
-        QEMU, *_BARE, *ACCELERATORS[accelerator], *machine.options(),
-        "-kernel", str(kernel), "-append", f"console=ttyS0 panic=-1 {cmdline}",
-    ]  # fmt: skip
+        QEMU,
+        *_BARE,
+        *ACCELERATORS[accelerator],
+        *machine.options(),
+        "-kernel",
+        str(kernel),
+        "-append",
+        f"console=ttyS0 panic=-1 {cmdline}",
+    ]
 
 
 def _boots_under_kvm(kernel: Path) -> bool:
@@ -63,8 +71,10 @@ def _boots_under_kvm(kernel: Path) -> bool:
     try:
         console = subprocess.run(
             [*command(Machine(), "kvm", kernel, ""), "-serial", "stdio"],
-            stdin=subprocess.DEVNULL, capture_output=True, timeout=10,
-        ).stdout  # fmt: skip
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=10,
+        ).stdout
     except subprocess.TimeoutExpired:
         return False
     # With no root file system, this is as far as a healthy kernel gets.

@@ -1,0 +1,243 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * A scheduler's own state for each task and each task group.
+ *
+ * The structures in vmlinux cannot grow, so the state lives in a hash table,
+ * keyed by its owner's address. Hooks for birth and death are installed before
+ * the existing owners are visited, so none is missed. An owner that an RCU walk
+ * finds has its death hook a grace period later, so none is visited too late.
+ */
+#include <linux/ftrace.h>
+#include <linux/hashtable.h>
+#include <trace/events/sched.h>
+#include <trace/events/task.h>
+
+#include "internals.h"
+#include "plugsched.h"
+#include "runtime.h"
+
+#define STATE_HASH_BITS	14
+
+struct state {
+	struct hlist_node	node;
+	const void		*owner;
+	struct rcu_head		rcu;
+	u8			data[] __aligned(8);
+};
+
+static struct hlist_head *table;
+static DEFINE_RAW_SPINLOCK(table_lock);
+
+/* Not 0 while the hooks are installed. */
+static size_t task_size, group_size;
+
+static struct state *find(const void *owner)
+{
+	struct state *state;
+
+	if (!table)
+		return NULL;
+
+	guard(rcu)();
+
+	hlist_for_each_entry_rcu(state, &table[hash_ptr(owner, STATE_HASH_BITS)], node) {
+		if (state->owner == owner)
+			return state;
+	}
+
+	return NULL;
+}
+
+static int attach(const void *owner, size_t size)
+{
+	struct state *state __free(kfree) = kzalloc(struct_size(state, data, size), GFP_ATOMIC);
+
+	if (!state)
+		return -ENOMEM;
+
+	guard(raw_spinlock_irqsave)(&table_lock);
+
+	/* Both the walk and the hook may find a newborn. */
+	if (!find(owner)) {
+		state->owner = owner;
+		hlist_add_head_rcu(&no_free_ptr(state)->node,
+				   &table[hash_ptr(owner, STATE_HASH_BITS)]);
+	}
+
+	return 0;
+}
+
+static void detach(const void *owner)
+{
+	struct state *state = find(owner);
+
+	if (!state)
+		return;
+
+	scoped_guard(raw_spinlock_irqsave, &table_lock)
+		hlist_del_rcu(&state->node);
+
+	kfree_rcu(state, rcu);
+}
+
+static int prepare(size_t *size, size_t wanted)
+{
+	lockdep_assert_held(&klp_mutex);
+
+	if (*size || !wanted || wanted > PLUGSCHED_MAX_STATE)
+		return -EINVAL;
+
+	if (!table)
+		table = kvcalloc(BIT(STATE_HASH_BITS), sizeof(*table), GFP_KERNEL);
+	if (!table)
+		return -ENOMEM;
+
+	*size = wanted;
+
+	return 0;
+}
+
+static void on_new_task(void *data, struct task_struct *p, unsigned long clone_flags)
+{
+	attach(p, task_size);
+}
+
+static void on_free_task(void *data, struct task_struct *p)
+{
+	detach(p);
+}
+
+int plugsched_attach_to_tasks(size_t size)
+{
+	struct task_struct *g, *p;
+	int cpu, err;
+
+	err = prepare(&task_size, size) ?:
+	      register_trace_sched_process_free(on_free_task, NULL) ?:
+	      register_trace_task_newtask(on_new_task, NULL);
+	if (err)
+		return err;
+
+	/* A fork that has passed the hook is on the task list by now. */
+	synchronize_rcu();
+
+	guard(rcu)();
+
+	for_each_process_thread(g, p)
+		err = err ?: attach(p, size);
+	for_each_possible_cpu(cpu)
+		err = err ?: attach(cpu_rq(cpu)->idle, size);
+
+	return err;
+}
+
+void *plugsched_task_state(const struct task_struct *p)
+{
+	struct state *state = find(p);
+
+	return state ? state->data : NULL;
+}
+
+#ifdef CONFIG_FAIR_GROUP_SCHED
+/*
+ * No tracepoint covers both cgroups and autogroups. These two functions do, and
+ * cannot be inlined, because their callers are in another compilation unit.
+ */
+static void on_new_group(unsigned long ip, unsigned long parent_ip, struct ftrace_ops *ops,
+			 struct ftrace_regs *regs)
+{
+	attach((void *)ftrace_regs_get_argument(regs, 0), group_size);
+}
+
+static void on_free_group(unsigned long ip, unsigned long parent_ip, struct ftrace_ops *ops,
+			  struct ftrace_regs *regs)
+{
+	detach((void *)ftrace_regs_get_argument(regs, 0));
+}
+
+static struct group_hook {
+	char			*function;
+	ftrace_func_t		callback;
+	struct ftrace_ops	ops;
+} group_hooks[] = {
+	{ "unregister_fair_sched_group", on_free_group },
+	{ "online_fair_sched_group", on_new_group },
+};
+
+int plugsched_attach_to_groups(size_t size)
+{
+	int i, err = prepare(&group_size, size);
+	struct task_group *tg;
+
+	for (i = 0; !err && i < ARRAY_SIZE(group_hooks); i++) {
+		struct group_hook *hook = &group_hooks[i];
+
+		hook->ops.func = hook->callback;
+		hook->ops.flags = FTRACE_OPS_FL_PERMANENT;
+		err = ftrace_set_filter(&hook->ops, hook->function, strlen(hook->function), 1) ?:
+		      register_ftrace_function(&hook->ops);
+	}
+
+	guard(rcu)();
+
+	list_for_each_entry_rcu(tg, &task_groups, list)
+		err = err ?: attach(tg, size);
+
+	return err;
+}
+
+static void remove_group_hooks(void)
+{
+	int i;
+
+	for (i = ARRAY_SIZE(group_hooks) - 1; i >= 0; i--) {
+		if (group_hooks[i].ops.flags & FTRACE_OPS_FL_ENABLED)
+			unregister_ftrace_function(&group_hooks[i].ops);
+
+		/* This leaves stale pointers, which the next switch would use. */
+		ftrace_free_filter(&group_hooks[i].ops);
+		memset(&group_hooks[i].ops, 0, sizeof(group_hooks[i].ops));
+	}
+}
+#else
+int plugsched_attach_to_groups(size_t size) { return -EOPNOTSUPP; }
+static void remove_group_hooks(void) { }
+#endif
+
+void *plugsched_group_state(const struct task_group *tg)
+{
+	struct state *state = find(tg);
+
+	return state ? state->data : NULL;
+}
+
+/* The scheduler has stopped, and its teardown hook has run. */
+void plugsched_state_release(void)
+{
+	struct hlist_node *next;
+	struct state *state;
+	unsigned int i;
+
+	if (!table)
+		return;
+
+	if (task_size) {
+		unregister_trace_task_newtask(on_new_task, NULL);
+		unregister_trace_sched_process_free(on_free_task, NULL);
+	}
+	if (group_size)
+		remove_group_hooks();
+
+	/* All four hooks run with preemption off. */
+	tracepoint_synchronize_unregister();
+
+	for (i = 0; i < BIT(STATE_HASH_BITS); i++) {
+		hlist_for_each_entry_safe(state, next, &table[i], node)
+			kfree(state);
+	}
+
+	kvfree(table);
+	table = NULL;
+	task_size = 0;
+	group_size = 0;
+}

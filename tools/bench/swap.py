@@ -1,0 +1,159 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The live swap, with an unedited module on Debian's kernel."""
+
+import shutil
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+
+from plugsched import host
+
+from ..testing import kernels
+from ..testing.edits import Source
+from ..testing.measure import Module, make_cgroups, start, wait_until
+from ..testing.vm.guest import Guest, boot
+from ..testing.vm.machine import COUNTING, Machine
+from .figures import Figure
+
+SLEEPERS = 10_000
+RUNNABLE = (16, 64, 256)
+ROUNDS, SWITCHES = 4, 6
+LOADS_EACH = 20
+LOADS = {
+    "hackbench": "sh -c 'while :; do hackbench -g 2 -l 50; done'",
+    **{kind: f"load {kind} 4" for kind in ("fork", "futex", "affinity", "yield")},
+}
+
+
+@dataclass
+class Bench:
+    directory: Path
+
+    @cached_property
+    def workspace(self) -> kernels.Workspace:
+        return kernels.Workspace.create(kernels.stock(), self.directory / "tree")
+
+    @cached_property
+    def module(self) -> Path:
+        return self.workspace.build("unedited", lambda source: None)
+
+
+def _pauses(module: Module) -> list[float]:
+    """Milliseconds, for switches in both directions."""
+    pauses = []
+    for number in range(SWITCHES):
+        module.switch(number % 2 == 0)
+        pauses.append(int(module.read("pause_ns")) / 1e6)
+    return pauses
+
+
+def _baseline(guest: Guest, name: str) -> list[float]:
+    read = f"cat /sys/module/baseline/parameters/{name}_ns"
+    return [int(guest.run(read)) / 1e6 for _ in range(SWITCHES)]
+
+
+def _threads(guest: Guest, kind: str, count: int) -> int:
+    # In a group of their own, so that spinners leave the shell its share.
+    pid = start(guest, f"load {kind} {count}", "load")
+    wait_until(guest, f"grep -q 'Threads:.{count}$' /proc/{pid}/status", 600)
+    guest.run("sleep 1")
+    return pid
+
+
+def _end(guest: Guest, pid: int) -> None:
+    guest.run(f"kill {pid}")
+    wait_until(guest, "grep -q 'populated 0' /sys/fs/cgroup/load/cgroup.events", 600)
+    guest.run("sleep 2")
+
+
+def pause(bench: Bench) -> Iterator[Figure]:
+    """The pause, against sleeping threads, runnable tasks and two baselines."""
+    files = [bench.module, bench.workspace.build_plain(Path(__file__).with_name("baseline.c"))]
+    samples: dict[str, list[float]] = defaultdict(list)
+    with boot(
+        kernels.stock().image, Machine(node_megabytes=2048), name="bench-pause", files=files
+    ) as guest:
+        unit, module = "ms, emulated" if guest.emulated else "ms", Module(guest, "unedited")
+        make_cgroups(guest, "load")
+        guest.run("insmod /baseline.ko")
+        module.load("enable=0")
+        _pauses(module)  # an emulator translates code the first time that it runs
+        for _ in range(ROUNDS):
+            samples["idle"] += _pauses(module)
+            samples["empty stop_machine"] += _baseline(guest, "empty")
+            pid = _threads(guest, "sleep", SLEEPERS)
+            samples["sleepers"] += _pauses(module)
+            samples["serial check"] += _baseline(guest, "serial")
+            _end(guest, pid)
+        for count in RUNNABLE:
+            pid = _threads(guest, "spin", count)
+            samples[f"{count} runnable"] += _pauses(module)
+            _end(guest, pid)
+
+    figures = {name: Figure.median_of(name, found, unit) for name, found in samples.items()}
+    yield from figures.values()
+    yield figures["sleepers"].over(figures["idle"], at_most=1.5)
+    yield figures["sleepers"].over(figures["serial check"], at_most=0.1)
+    yield figures["idle"].over(figures["empty stop_machine"])
+
+
+def cost(bench: Bench) -> Iterator[Figure]:
+    """Instructions for each context switch of a pipe ping-pong, with its system calls."""
+    samples: dict[str, list[float]] = defaultdict(list)
+    image, files = kernels.stock().image, [bench.module]
+    with boot(image, Machine(cores=1), name="bench-cost", files=files, accel=COUNTING) as guest:
+        module = Module(guest, "unedited")
+        module.load("enable=0")
+        for _ in range(ROUNDS):
+            for name in ("module", "built-in"):
+                module.switch(name == "module")
+                samples[name].append(float(guest.run("sleep 1; pingpong 20000")))
+    ours, theirs = (Figure.median_of(n, found, "instructions") for n, found in samples.items())
+    yield from (ours, theirs, ours.over(theirs, at_most=1.02))
+
+
+def busy(bench: Bench) -> Iterator[Figure]:
+    """How many loads and rollbacks fail under each kind of load and preemption."""
+    failed = total = 0
+    for preempt in ("none", "voluntary", "full"):
+        for name, command in LOADS.items():
+            options = f"preempt={preempt}"
+            with boot(
+                kernels.stock().image, name="bench-busy", cmdline=options, files=[bench.module]
+            ) as guest:
+                start(guest, command)
+                module, tries = Module(guest, "unedited"), []
+                for _ in range(LOADS_EACH):
+                    total += 1
+                    if guest.attempt("insmod /unedited.ko").status:
+                        failed += 1
+                        continue
+                    tries.append(int(module.report()["tries"]))
+                    failed += bool(guest.attempt(f"echo 0 > {module.path('enabled')}").status)
+                    wait_until(guest, f"echo 0 > {module.path('enabled')}")
+                    module.remove()
+            yield Figure.median_of(f"{name}, {options}", tries, "tries")
+    yield Figure(f"failures in {total} loads and their rollbacks", 100 * failed / total, "%", (), 1)
+
+
+def build(bench: Bench) -> Iterator[Figure]:
+    """How long an author waits, with the packages at hand."""
+    bench.module.stat()  # fetches them
+    for kept in ("plugin", "scheduler-source", "unedited"):
+        shutil.rmtree(host.cache(kept))
+
+    started = time.monotonic()
+    fresh = kernels.Workspace.create(kernels.stock(), bench.directory / "fresh")
+    yield Figure("init", time.monotonic() - started, "s", at_most=180)
+    for file, function in (("fair.c", "update_curr"), ("core.c", "sched_tick")):
+        started = time.monotonic()
+        fresh.build(
+            "edited", partial(Source.start_with, file=file, function=function, code="mb();")
+        )
+        yield Figure(f"build after an edit to {file}", time.monotonic() - started, "s", at_most=30)
+
+
+BENCHMARKS = {function.__name__: function for function in (pause, cost, busy, build)}

@@ -1,0 +1,30 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What all tests share: seeded property tests, one rerun rule, and the closing line."""
+
+import inspect
+
+import pytest
+from hypothesis import settings
+
+from tools.testing.vm.guest import once_more_on_emulator_fault
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_pyfunc_call(pyfuncitem):
+    names = inspect.signature(pyfuncitem.obj).parameters
+    arguments = {name: value for name, value in pyfuncitem.funcargs.items() if name in names}
+    once_more_on_emulator_fault(lambda: pyfuncitem.obj(**arguments))
+    return True
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_unconfigure(config):
+    stats = config.pluginmanager.get_plugin("terminalreporter").stats
+    passed, failed, errors, skipped = (
+        len(stats.get(kind, ())) for kind in ("passed", "failed", "error", "skipped")
+    )
+    print(
+        f"{passed} passed, {failed + errors} failed" + (f", {skipped} skipped" if skipped else "")
+    )

@@ -1,0 +1,63 @@
+# SPDX-License-Identifier: GPL-2.0
+from contextlib import contextmanager
+from functools import cache, partial
+
+import pytest
+
+from tools.testing import edits, kernels, measure
+from tools.testing.vm import guest as vm
+from tools.testing.vm.machine import Machine
+
+
+def kernel_named(name):
+    return kernels.stock() if name == "stock" else kernels.patched(name)
+
+
+@pytest.fixture
+def boot(request):
+    """boot(KERNEL, ...) takes "stock", "default" or "lockdep"."""
+    named = partial(vm.boot, name=request.node.name)
+    return lambda kernel, *args, **kwargs: named(kernel_named(kernel).image, *args, **kwargs)
+
+
+@pytest.fixture(scope="session")
+def workspace(tmp_path_factory):
+    """workspace(KERNEL), made once. The space in its path is there to be coped with."""
+    root = tmp_path_factory.mktemp("work spaces")
+    return cache(lambda kernel: kernels.Workspace.create(kernel_named(kernel), root / kernel))
+
+
+@pytest.fixture(scope="session")
+def module(workspace):
+    """module(KERNEL, NAME), built once: an edit from edits.py, or the livepatch."""
+
+    @cache
+    def build(kernel, name):
+        if name == "livepatch":
+            return workspace(kernel).build_plain(edits.MODULES / "livepatch.c")
+        return workspace(kernel).build(name, getattr(edits, name))
+
+    return build
+
+
+@pytest.fixture(params=["stock", "lockdep"])
+def kernel(request):
+    return request.param
+
+
+@pytest.fixture
+def swap_guest(boot, module, kernel):
+    """A guest with modules to load. On the patched kernel, core scheduling is in use."""
+
+    @contextmanager
+    def booted(*names, cmdline=""):
+        files = [module(kernel, name) for name in names]
+        machine = Machine(cores=2) if kernel == "stock" else Machine(cores=1, threads=2)
+        with boot(kernel, machine, files=files, cmdline=cmdline) as guest:
+            if kernel != "stock":
+                measure.make_cgroups(guest, "tenant")
+                guest.run(f"echo 1 > {measure.CGROUPS}/tenant/cpu.tag")
+                measure.start(guest, "sh -c 'while usleep 50000; do :; done'", "tenant")
+            yield guest, *(measure.Module(guest, name) for name in names)
+
+    return booted

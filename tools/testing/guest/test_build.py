@@ -1,0 +1,221 @@
+# SPDX-License-Identifier: GPL-2.0
+"""plugsched on real kernels' files: what it builds, what it refuses, and what it explains."""
+
+import json
+import re
+import shutil
+
+import pytest
+
+from plugsched import host, reach
+from plugsched.atoms import Key
+from plugsched.errors import Error
+from plugsched.workspace import load as load_workspace
+from scripts.linux import locate
+from tools.testing import kernels
+from tools.testing.kernels import plugsched, try_plugsched
+from tools.testing.measure import Module
+
+
+@pytest.fixture
+def stock(workspace):
+    return workspace("stock")
+
+
+@pytest.fixture
+def refusal(stock, tmp_path):
+    """Build with the workspace as it is, expect a refusal, and return its lines."""
+
+    def build(*options):
+        done = try_plugsched("build", stock.path, "-o", tmp_path / "out.ko", *options)
+        assert done.returncode == 1, done.stdout
+        assert "Traceback" not in done.stderr
+        assert not list(tmp_path.glob("*out.ko*"))
+        return done.stderr
+
+    return build
+
+
+def assert_lines(text, *patterns):
+    assert [pattern for pattern in patterns if not re.search(pattern, text)] == [], text
+
+
+def test_a_workspace_is_the_kernels_own_source_in_one_commit(stock):
+    assert host.git(stock.path, "rev-list", "--count", "HEAD") == "1\n"
+    assert host.git(stock.path, "status", "--porcelain") == ""
+    assert all(
+        name.startswith("kernel/sched/") for name in host.git(stock.path, "ls-files").split()
+    )
+    assert "not empty" in try_plugsched("init", stock.path, "--kernel", kernels.stock().name).stderr
+
+
+def test_source_that_does_not_match_is_refused(tmp_path):
+    source = tmp_path / "linux"
+    for directory in ("kernel", "io_uring"):
+        shutil.copytree(locate().pristine / directory, source / directory)
+    # The patched kernel, with the unpatched source.
+    options = kernels.patched().init_options
+    done = try_plugsched("init", tmp_path / "work", *options, "--source", source)
+    assert done.returncode == 1
+    assert "does not match" in done.stderr
+    assert list(tmp_path.iterdir()) == [source]
+
+
+def test_changed_types_are_refused(stock, refusal):
+    with stock.edited() as source:
+        source.replace("sched.h", "struct cfs_rq {\n", "struct cfs_rq {\n\tlong first;\n")
+        source.replace("cpupri.h", "\t*cpu_to_pri;\n", "\t*cpu_to_pri;\n\tlong last;\n")
+        source.replace("fair.c", "\tgroup_fully_busy,", "\tgroup_new,\n\tgroup_fully_busy,")
+        assert_lines(
+            refusal(),
+            r"sched.h: struct cfs_rq has the field load at another offset",
+            r"cpupri.h: struct cpupri went from \d+ to \d+ bytes, through last",
+            r"fair.c: group_fully_busy went from 1 to 2",
+        )
+
+
+def test_edits_that_cannot_take_effect_are_refused(stock, refusal):
+    with stock.edited() as source:
+        source.replace("idle.c", "arch_cpu_idle_enter(void) { }", "arch_cpu_idle_enter(void)\n{\n}")
+        for file, function in (
+            ("clock.c", "sched_clock_cpu"),
+            ("idle.c", "cpuidle_idle_call"),
+            ("idle.c", "arch_cpu_idle_enter"),
+            ("rt.c", "init_sched_rt_class"),
+        ):
+            source.start_with(file, function, 'pr_info("edited\\n");')
+        source.replace(
+            "rt.c", "sysctl_sched_rt_runtime = 950000", "sysctl_sched_rt_runtime = 900000"
+        )
+        source.replace("stop_task.c", "= prio_changed_stop,", "= (void *)switched_to_stop,")
+        source.replace("loadavg.c", "void calc_global_load(void)", "void calc_global_load2(void)")
+        source.append("rt.c", "static int __init early(void) { return 0; }\nlate_initcall(early);")
+        assert_lines(
+            refusal(),
+            r"clock.c: sched_clock_cpu\(\) changed, but must stay in vmlinux: .*NMI",
+            r"idle.c: do_idle\(\) changed by inlining cpuidle_idle_call\(\)",
+            r"idle.c: arch_cpu_idle_enter\(\) changed.*overrides this weak default",
+            r"rt.c: init_sched_rt_class\(\) changed.*only at boot.*plugsched_setup",
+            r"rt.c: sysctl_sched_rt_runtime has a new size or initial value",
+            r"stop_task.c: stop_sched_class has a new size or initial value",
+            r"loadavg.c: calc_global_load\(\) is gone, but it is called from outside",
+            r"rt.c: early\(\) is new __init code",
+            r"the entry for early in .initcall7.init",
+        )
+
+
+def test_a_new_signature_of_an_interface_function_is_refused(stock, refusal):
+    with stock.edited() as source:
+        source.replace(
+            "fair.c",
+            "static void yield_task_fair(struct rq *rq)",
+            "static void yield_task_fair(struct rq *rq, int more)",
+        )
+        source.replace("fair.c", "yield_task_fair(rq);", "yield_task_fair(rq, 0);")
+        source.replace("fair.c", "= yield_task_fair,", "= (void *)yield_task_fair,")
+        assert_lines(
+            refusal(), r"fair.c: yield_task_fair\(\) has a new signature, but fair_sched_class"
+        )
+
+
+def test_references_that_would_crash_are_refused(stock, refusal):
+    with stock.edited() as source:
+        source.append(
+            "fair.c",
+            "void *volatile pointer;\nvoid nowhere(void);\nvoid user(void);\n"
+            "noinline void user(void) { nowhere(); pointer = calc_global_load_tick;\n"
+            "pointer = boot_command_line; }",
+        )
+        source.start_with("fair.c", "yield_task_fair", "{ void user(void); user(); }")
+        assert_lines(
+            refusal(),
+            r"fair.c: user uses nowhere, which vmlinux does not have",
+            r"user takes the address of calc_global_load_tick\(\), which has no ENDBR",
+            r"user uses boot_command_line, which is freed after boot",
+        )
+
+
+def test_the_lower_half_of_schedule_is_refused(stock, refusal):
+    with stock.edited() as source:
+        switch = "\tswitch_to(prev, next, prev);\n"
+        source.replace("core.c", switch, f"{switch}\tthis_rq()->nr_switches++;\n")
+        assert_lines(refusal(), r"core.c: the lower half of __schedule\(\)")
+
+
+def test_bad_patches_change_nothing(stock, refusal, tmp_path):
+    good = (kernels.EXAMPLES / "batch.patch").read_text()
+    for text, complaint in (
+        ("not a patch", "is not a patch"),
+        (good.replace("kernel/sched/fair.c", "mm/vmscan.c"), "changes mm/vmscan.c"),
+        (good.replace("resched = update", "resched = no_such"), "does not apply"),
+        (
+            good.replace("3 * calc", "3 * * calc"),
+            r"does not compile.\n(.*\n)*.*kernel/sched/fair.c:",
+        ),
+    ):
+        (tmp_path / "bad.patch").write_text(text)
+        assert_lines(refusal("--patch", tmp_path / "bad.patch"), complaint)
+    assert host.git(stock.path, "status", "--porcelain") == ""
+
+
+def test_what_the_compiler_optimises_away_is_still_redirected(stock, boot, tmp_path):
+    patch = tmp_path / "windows.patch"
+    text = (kernels.EXAMPLES / "batch.patch").read_text()
+    patch.write_bytes(text.replace("\n", "\r\n").rstrip().encode("utf-8-sig"))
+
+    def edit(source):
+        # Only timers that were set up before the switch now lead to this function.
+        source.replace(
+            "fair.c",
+            "slack_timer.function = sched_cfs_slack_timer",
+            "slack_timer.function = sched_cfs_period_timer",
+        )
+        # A clone, which its callers must reach directly.
+        source.start_with("fair.c", "__calc_delta", "if (!weight) return 0;")
+        # A field in a padding hole is no change of layout.
+        source.replace("cpupri.h", "\tatomic_t\t\tcount;\n", "\tatomic_t\t\tcount;\n\tint spare;\n")
+
+    built = stock.build("kept", edit, "--patch", patch)
+    assert_lines(built.with_suffix(".txt").read_text(), r"\bupdate_curr\b", r"__calc_delta\.")
+    assert host.git(stock.path, "status", "--porcelain") == ""
+    with boot("stock", files=[built]) as guest:
+        module = Module(guest, "kept")
+        module.load("trap=1")
+        functions = module.read("functions").split()
+        assert "sched_cfs_slack_timer" in functions
+        assert [name for name in functions if "." in name] == []
+        guest.run("renice 5 $$; hackbench -g 1 -l 10")
+
+
+def test_boundary(stock):
+    everything = json.loads(plugsched("boundary", stock.path, "--json"))
+    functions = {item["name"]: item["class"] for item in everything["functions"]}
+    fields = {item["name"]: item["class"] for item in everything["fields"]}
+    assert functions["schedule"] == functions["do_idle"] == "external"
+    assert functions["wake_up_process"] == functions["enqueue_task_fair"] == "interface"
+    assert functions["update_load_avg"] == "internal"
+    assert (fields["rq.curr"], fields["cfs_rq.tasks_timeline"]) == ("shared", "private")
+    assert fields["task_struct.prio"] == "shared"
+
+    assert_lines(
+        plugsched("boundary", stock.path, "cpuidle_idle_call"),
+        r"is external and cannot be edited",
+        r"idle tasks never return from it \(do_idle -> cpuidle_idle_call\)",
+    )
+    sleeper = json.loads(plugsched("boundary", stock.path, "set_cpus_allowed_ptr", "--json"))
+    assert (sleeper["class"], sleeper["editable"]) == ("external", True)
+    assert sleeper["chain"][0] == "set_cpus_allowed_ptr" and len(sleeper["chain"]) > 2
+    assert "Did you mean update_curr" in try_plugsched("boundary", stock.path, "update_cur").stderr
+
+
+def test_the_reachability_check_finds_a_way_into_retired_code(stock):
+    kernel = load_workspace(stock.path).boundary().kernel
+    function = kernel.program.functions[Key("", "wake_up_process")]
+
+    def check(jump):
+        body = reach.Body(function, kernel.places[function], jump, changed=True, split=False)
+        reach.check(kernel.vmlinux, [body])
+
+    check(jump=9)
+    with pytest.raises(Error, match=r"\(\) branches into wake_up_process"):
+        check(jump=None)

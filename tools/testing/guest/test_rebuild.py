@@ -1,0 +1,108 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The queues are rebuilt, here into a list in place of the tree, and nothing else changes."""
+
+import pytest
+
+from tools.testing.measure import CGROUPS, make_cgroups, run_times, start, wait_until
+
+SLICE = "/sys/kernel/debug/sched/base_slice_ns"
+
+
+def switch_often(ring):
+    for enabled in (True, False) * 4:
+        ring.switch(enabled)
+
+
+def test_quotas_deadlines_and_tunables_survive(swap_guest):
+    with swap_guest("ring") as (guest, ring):
+        # Bursty siblings leave delayed tasks and delayed groups, here below a throttled one.
+        make_cgroups(guest, "limited", "limited/a", "limited/b", "limited/c", "free")
+        guest.run(f"echo 20000 100000 > {CGROUPS}/limited/cpu.max; echo 1234567 > {SLICE}")
+        for cgroup in ("limited/a", "limited/b", "limited/c", "free"):
+            start(guest, "load burst 2", cgroup)
+        deadline = start(guest, "load deadline 1")
+        ring.load("enable=0")
+
+        def sample():
+            script = f"""cut -d' ' -f1 /proc/uptime /proc/{deadline}/schedstat
+                         sed -n 's/usage_usec //p' {CGROUPS}/limited/cpu.stat"""
+            return map(float, guest.run(script).split())
+
+        before = list(sample())
+        for _ in range(3):
+            switch_often(ring)
+        guest.run("sleep 2")
+        seconds, deadline_ns, group_us = (b - a for a, b in zip(before, sample(), strict=True))
+        assert group_us / 1e6 / seconds == pytest.approx(0.2, abs=0.05)
+        assert deadline_ns / 1e9 / seconds == pytest.approx(0.1, abs=0.04)
+        assert guest.run(f"cat {SLICE}") == "1234567"
+
+        # With the load gone, every count returns to what the reader alone accounts for.
+        guest.run("killall load")
+        counts = "grep -E '^  .(h_nr_runnable|rt_nr_running) ' /sys/kernel/debug/sched/debug"
+        wait_until(guest, f"[ $({counts} | awk '{{ n += $3 }} END {{ print n }}') -le 2 ]")
+
+
+def test_sleepers_are_treated_fairly_on_the_other_side(swap_guest):
+    with swap_guest("ring") as (guest, ring):
+        make_cgroups(guest, "pair")
+        awake, sleeper = (start(guest, "taskset 1 load spin 1", "pair") for _ in range(2))
+
+        def share_after(change):
+            guest.run(f"sleep 1; kill -STOP {sleeper}; sleep 1")
+            change()
+            guest.run(f"kill -CONT {sleeper}")
+            times = run_times(guest, [sleeper, awake], 2)
+            return times[0] / sum(times)
+
+        assert share_after(ring.load) == pytest.approx(0.5, abs=0.08)
+        assert share_after(lambda: (ring.switch(False), ring.remove())) == pytest.approx(
+            0.5, abs=0.08
+        )
+
+
+def test_real_time_order_is_kept_and_nothing_is_allocated_or_woken(swap_guest):
+    with swap_guest("ring") as (guest, ring):
+        guest.run("sysctl -w kernel.sched_rt_runtime_us=-1; taskset -p 1 $PPID")
+        first = start(guest, "taskset 2 chrt -f 1 load spin 1")
+        guest.run("sleep 1")
+        behind = [start(guest, "chrt -f 1 taskset 2 load spin 1") for _ in range(2)]
+        guest.run("sleep 1")
+        ring.load("enable=0")
+        before = run_times_so_far(guest, behind)
+
+        guest.run("""cd /sys/kernel/tracing; echo 'dequeue_task* enqueue_task*' > set_ftrace_filter
+            echo function > current_tracer; echo 1 > events/sched/sched_waking/enable
+            for e in kmalloc kfree kmem_cache_alloc kmem_cache_free mm_page_alloc; do
+                echo 'comm ~ "migration*"' > events/kmem/$e/filter; echo 1 > events/kmem/$e/enable
+            done; : > trace""")
+        ring.switch(True)
+        trace = guest.run("cd /sys/kernel/tracing; echo 0 > tracing_on; grep migration/1- trace")
+        ring.switch(False)
+
+        lines = trace.splitlines()
+        moves = [number for number, line in enumerate(lines) if "queue_task_rt" in line]
+        between = lines[moves[-6] : moves[-1]]
+        assert [line for line in between if "queue_task" not in line] == []
+        assert run_times_so_far(guest, behind) == before
+        assert run_times(guest, [first], 1)[0] > 0
+        guest.run("killall -9 load")
+
+
+def run_times_so_far(guest, pids):
+    return [guest.run(f"cut -d' ' -f1 /proc/{pid}/schedstat") for pid in pids]
+
+
+def test_a_throttled_task_preempted_inside_outlives_the_module(swap_guest):
+    with swap_guest("ring", cmdline="preempt=full") as (guest, ring):
+        make_cgroups(guest, "slow")
+        guest.run(f"echo 5000 1000000 > {CGROUPS}/slow/cpu.max")
+        ring.load()
+        pid = start(guest, "load futex 4", "slow")
+        wait_until(guest, f"grep -q 'nr_throttled [3-9]' {CGROUPS}/slow/cpu.stat")
+        guest.run("echo 60000 > /sys/module/ring/parameters/timeout_ms")
+        ring.switch(False)
+        ring.remove()
+        # Nothing is loaded again, so the module's addresses stay unmapped.
+        guest.run(f"echo max > {CGROUPS}/slow/cpu.max")
+        assert run_times(guest, [pid], 1)[0] > 0

@@ -1,0 +1,106 @@
+# SPDX-License-Identifier: GPL-2.0
+from tools.testing.measure import CGROUPS, make_cgroups, overlap, start, wait_until
+from tools.testing.vm.machine import Machine
+
+ONE_CORE = Machine(cores=1, threads=2)
+SHARED, APART = 0.1, 0.001
+TAG_OF = "awk '$1 == \"core_tag\" { print $3 }'"
+
+
+def tag(guest, cgroup, value=1, root=CGROUPS):
+    guest.run(f"echo {value} > {root}/{cgroup}/cpu.tag")
+
+
+def effective(guest, cgroup):
+    return guest.run(f"cat {CGROUPS}/{cgroup}/cpu.tag.effective")
+
+
+def task_tag(guest, pid):
+    return guest.run(f"{TAG_OF} /proc/{pid}/sched")
+
+
+def core_scheduling_is_on(guest):
+    """Whether the core-wide pick runs, which alone calls this function."""
+    return guest.run("""cd /sys/kernel/tracing; : > trace
+        echo sched_steal_set_forced_idle > set_ftrace_filter; echo function > current_tracer
+        usleep 100000; grep -c forced_idle trace || true; echo nop > current_tracer""") != "0"
+
+
+def test_cgroup_v1(boot):
+    with boot("default", ONE_CORE) as guest:
+        guest.run("mkdir /v1; mount -t cgroup -o cpu cpu /v1; mkdir /v1/a /v1/b")
+        assert guest.attempt("ls /v1/cpu.tag").status
+        assert overlap(guest, "a", "b", "/v1") > SHARED
+        tag(guest, "a", root="/v1")
+        assert overlap(guest, "a", "b", "/v1") < APART
+        tag(guest, "a", 0, root="/v1")
+        assert overlap(guest, "a", "b", "/v1") > SHARED
+
+
+def test_a_tenant_is_its_nearest_tagged_ancestor(boot):
+    with boot("lockdep", ONE_CORE) as guest:
+        make_cgroups(guest, "pod", "pod/a", "pod/b")
+        tag(guest, "pod")
+        assert effective(guest, "pod/a") == effective(guest, "pod") != "0"
+        assert overlap(guest, "pod/a", "pod/b") > SHARED
+        assert overlap(guest, "pod/a", ".") < APART
+        # A cookie splits a tenant.
+        assert overlap(guest, "pod/a+", "pod/b") < APART
+        tag(guest, "pod/b")
+        assert overlap(guest, "pod/a", "pod/b") < APART
+
+
+def test_the_tag_follows_the_cgroup(boot):
+    with boot("lockdep", ONE_CORE) as guest:
+        make_cgroups(guest, "a", "b")
+        pid = start(guest, "load spin 1", "a")
+        assert task_tag(guest, pid) == "0"
+        tag(guest, "a")
+        tag(guest, "b")
+        assert task_tag(guest, pid) == effective(guest, "a") != effective(guest, "b")
+        guest.run(f"echo {pid} > {CGROUPS}/b/cgroup.procs")
+        assert task_tag(guest, pid) == effective(guest, "b")
+
+        for cgroup, expected in (("a", effective(guest, "a")), (".", "0")):
+            born = f"spawn {CGROUPS}/b spawn {CGROUPS}/{cgroup} {TAG_OF} /proc/self/sched"
+            assert guest.run(born) == expected
+
+        for bad in ("2", "-1", "yes", "1 1"):
+            assert guest.attempt(f"echo {bad} > {CGROUPS}/a/cpu.tag").status
+        assert guest.run(f"cat {CGROUPS}/a/cpu.tag") == "1"
+        assert guest.attempt(f"ls {CGROUPS}/cpu.tag").status
+
+        assert "cpu.tag is lost" not in guest.console()
+        guest.run(f"echo -cpu > {CGROUPS}/cgroup.subtree_control")
+        assert task_tag(guest, pid) == "0"
+        wait_until(guest, "dmesg | grep -q 'cpu.tag is lost.* /b$'")
+
+
+def test_a_tag_written_without_smt_applies_later(boot):
+    with boot("lockdep", ONE_CORE, cmdline="nosmt") as guest:
+        make_cgroups(guest, "a", "b")
+        tag(guest, "a")
+        guest.run("echo on > /sys/devices/system/cpu/smt/control")
+        assert overlap(guest, "a", "b") < APART
+        tag(guest, "a", 0)
+        assert overlap(guest, "a", "b") > SHARED
+
+
+def test_tagging_a_group_that_forks(boot):
+    with boot("lockdep", ONE_CORE) as guest:
+        make_cgroups(guest, "a")
+        assert not core_scheduling_is_on(guest)
+        start(guest, "load fork 2", "a")
+        start(guest, "sh -c 'while :; do sleep 2 & usleep 100000; done'", "a")
+        for value in (1, 0) * 3 + (1,):
+            tag(guest, "a", value)
+            files = f"$(sed 's|.*|/proc/&/sched|' {CGROUPS}/a/cgroup.threads)"
+            tags = guest.run(f"cat {files} 2>/dev/null | {TAG_OF}").split()
+            assert set(tags) == {effective(guest, "a")}
+        assert core_scheduling_is_on(guest)
+
+        # Removing the last tagged group ends core scheduling, as clearing its tag does.
+        guest.run(f"echo 1 > {CGROUPS}/a/cgroup.kill")
+        wait_until(guest, f"rmdir {CGROUPS}/a")
+        assert any(not core_scheduling_is_on(guest) for _ in range(30))
+        assert "cpu.tag is lost" not in guest.console()

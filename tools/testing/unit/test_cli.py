@@ -1,0 +1,73 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Bad input that needs no kernel to be refused."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from plugsched import workspace
+from plugsched.build import module_name
+from plugsched.errors import Error
+from tools.testing.kernels import try_plugsched
+
+FORMAT_1 = {"format": 1, "release": "6.12.1", "build_id": "ab", "kbuild": "/k", "vmlinux": "/v"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "complaint"),
+    [
+        ("init", 2, "Missing argument"),
+        ("init {dir} --kernel 6.12.1 --kernel-build /", 2, "not both"),
+        ("init {dir} --kernel 6.1.0-9-amd64", 1, "only 6.12.y"),
+        ("init {dir} --kernel 6.12.1/../..", 1, "not a kernel release"),
+        ("init {dir} --kernel 6.12.0-none", 1, "apt knows no package"),
+        ("init {dir} --kernel-build /usr", 1, "output tree of a finished kernel build"),
+        ("build {dir}", 1, "not a workspace"),
+        ("build {dir} --name $(id)", 1, "cannot name a module"),
+        ("build {dir} --patch /nonexistent", 2, "does not exist"),
+        ("boundary {dir}", 1, "not a workspace"),
+    ],
+)
+def test_refusals(tmp_path, arguments, status, complaint):
+    done = try_plugsched(*(word.format(dir=tmp_path / "new") for word in arguments.split()))
+    assert (done.returncode, done.stdout) == (status, "")
+    assert complaint in done.stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_an_unsupported_configuration_is_refused(tmp_path):
+    for name, text in {
+        "include/generated/utsrelease.h": '#define UTS_RELEASE "6.12.5"\n',
+        "include/config/auto.conf": "CONFIG_X86_64=y\nCONFIG_KASAN_STACK=y\n",
+        "Module.symvers": "",
+    }.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    complaint = try_plugsched("init", tmp_path / "new", "--kernel-build", tmp_path).stderr
+    assert "CONFIG_LIVEPATCH is off" in complaint
+    assert "CONFIG_KASAN_STACK is on" in complaint
+    assert "CONFIG_X86_64" not in complaint
+
+
+@given(st.text(max_size=60) | st.from_regex(r"[\w-]{1,60}\n?", fullmatch=True))
+def test_a_module_name_is_safe_in_a_makefile(text):
+    with suppress(Error):
+        name = module_name(text)
+        assert name.isascii() and f"_{name}".isidentifier() and len(name) <= 55
+
+
+def test_workspace_formats():
+    opened = workspace.parse_record(Path("w"), json.dumps(FORMAT_1))
+    assert (opened.target.kbuild, opened.build_id) == (Path("/k"), "ab")
+    with pytest.raises(Error, match="newer plugsched"):
+        workspace.parse_record(Path("w"), json.dumps({"format": workspace.FORMAT + 1}))
+
+
+@given(st.integers(0, len(json.dumps(FORMAT_1)) - 1))
+def test_a_cut_workspace_record_is_refused(length):
+    with pytest.raises(Error, match="damaged"):
+        workspace.parse_record(Path("w"), json.dumps(FORMAT_1)[:length])
