@@ -44,7 +44,7 @@ class Boundary:
 def callers_of(program: Program) -> dict[Key, list[Key]]:
     callers = defaultdict(list)
     for key, function in program.functions.items():
-        for used in function.uses():
+        for used in function.callees():
             callers[used].append(key)
     return callers
 
@@ -83,7 +83,7 @@ def _pinned(kernel: Kernel, rules: list[dict[str, Any]]) -> dict[Key, Why]:
             or _matches(source_name(key.name), rule.get("functions", ()))
         ]
         within = functions.keys() if rule.get("callees") else set[Key]()
-        ways = spread(named, lambda key: within & functions[key].uses())  # noqa: B023
+        ways = spread(named, lambda key: within & functions[key].callees())  # noqa: B023
         for key, way in ways.items():
             pinned.setdefault(key, Why(rule["reason"], way if len(way) > 1 else ()))
     for key, atom in functions.items():

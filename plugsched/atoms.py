@@ -92,6 +92,11 @@ class Atom:
         targets = (ref.target for part in self.parts() for ref in part.refs)
         return {target for target in targets if isinstance(target, Key)}
 
+    def callees(self) -> set[Key]:
+        """What it calls or jumps to. Taking an address is absolute in the kernel's code model."""
+        refs = (ref for part in self.parts() if part.is_code for ref in part.refs)
+        return {r.target for r in refs if isinstance(r.target, Key) and elf.is_relative(r.type)}
+
     def static_calls(self) -> list[int]:
         """The offset of each instruction that the kernel rewrites as a static call."""
         return [ref.offset - 1 for ref in self.refs if ref.target.name.startswith("__SCT__")]

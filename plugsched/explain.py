@@ -44,8 +44,9 @@ def _classify(boundary: Boundary, key: Key, callers: list[Key]) -> tuple[str, Wh
         return "interface", boundary.entered[key]
     if staying := sorted(filter(boundary.stays, callers)):
         return "interface", Why("code that stays calls it", (staying[0].name, key.name))
-    chain = (min(callers).name, key.name) if callers else ()
-    return "internal", Why("only replaced code calls it", chain)
+    if not callers:
+        return "internal", Why("nothing calls it after boot")
+    return "internal", Why("only replaced code calls it", (min(callers).name, key.name))
 
 
 def functions(boundary: Boundary) -> dict[Key, Function]:

@@ -19,7 +19,7 @@ _USE_HOOK = "Do that work in plugsched_setup() or plugsched_started()."
 
 
 def _record_problem(old: Record, new: Record) -> str | None:
-    for name, place in old.fields.items():
+    for name, place in sorted(old.fields.items(), key=lambda field: field[1]):
         if name not in new.fields and not _SPARE_FIELD.search(name):
             return f"has lost the field {name}"
         if new.fields.get(name, place) != place:
@@ -170,7 +170,7 @@ def _references(plan: Plan) -> Iterator[str]:
             elif key in plan.changed or key in plan.private:
                 is_pointer = used not in known and (used in pointed_at or not atom.is_code)
                 if kernel.vmlinux.is_freed_after_boot(symbol):
-                    yield f"{where} uses {used.name}, which is freed after boot. Copy what you need."
+                    yield f"{where} uses {used.name}, which is freed after boot. Use your own copy."
                 elif is_pointer and _lacks_endbr(plan, used):
                     yield (
                         f"{where} takes the address of {used.name}(), which has no ENDBR in "

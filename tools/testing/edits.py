@@ -44,7 +44,7 @@ class Source:
         """Put code first in each definition of a function."""
         head = rf"^(?:\w[^\n;]*\b)?{re.escape(function)}[(,][^;{{}}]*\n{{\n"
         text = (self.directory / file).read_text()
-        text, count = re.subn(head, lambda m: f"{m.group()}\t{code}\n", text, flags=re.MULTILINE)
+        text, count = re.subn(head, lambda m: m.group() + f"\t{code}\n", text, flags=re.MULTILINE)
         assert count, f"{file} does not define {function}"
         (self.directory / file).write_text(text)
 

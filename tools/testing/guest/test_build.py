@@ -4,6 +4,7 @@
 import json
 import re
 import shutil
+from collections import defaultdict
 
 import pytest
 
@@ -87,6 +88,9 @@ def test_edits_that_cannot_take_effect_are_refused(stock, refusal):
         source.replace(
             "rt.c", "sysctl_sched_rt_runtime = 950000", "sysctl_sched_rt_runtime = 900000"
         )
+        source.replace(
+            "topology.c", "int sched_domain_level_max;", "int sched_domain_level_max = 1;"
+        )
         source.replace("stop_task.c", "= prio_changed_stop,", "= (void *)switched_to_stop,")
         source.replace("loadavg.c", "void calc_global_load(void)", "void calc_global_load2(void)")
         source.append("rt.c", "static int __init early(void) { return 0; }\nlate_initcall(early);")
@@ -97,6 +101,7 @@ def test_edits_that_cannot_take_effect_are_refused(stock, refusal):
             r"idle.c: arch_cpu_idle_enter\(\) changed.*overrides this weak default",
             r"rt.c: init_sched_rt_class\(\) changed.*only at boot.*plugsched_setup",
             r"rt.c: sysctl_sched_rt_runtime has a new size or initial value",
+            r"topology.c: sched_domain_level_max moved from .bss to .data",
             r"stop_task.c: stop_sched_class has a new size or initial value",
             r"loadavg.c: calc_global_load\(\) is gone, but it is called from outside",
             r"rt.c: early\(\) is new __init code",
@@ -171,7 +176,7 @@ def test_what_the_compiler_optimises_away_is_still_redirected(stock, boot, tmp_p
             "slack_timer.function = sched_cfs_period_timer",
         )
         # A clone, which its callers must reach directly.
-        source.start_with("fair.c", "__calc_delta", "if (!weight) return 0;")
+        source.start_with("fair.c", "__calc_delta", "if (delta_exec == 1) return 0;")
         # A field in a padding hole is no change of layout.
         source.replace("cpupri.h", "\tatomic_t\t\tcount;\n", "\tatomic_t\t\tcount;\n\tint spare;\n")
 
@@ -219,3 +224,21 @@ def test_the_reachability_check_finds_a_way_into_retired_code(stock):
     check(jump=9)
     with pytest.raises(Error, match=r"\(\) branches into wake_up_process"):
         check(jump=None)
+
+
+def test_statics_that_share_a_name_bind_to_the_right_one(stock, boot):
+    """The loader takes the Nth of the namesakes in kallsyms, so N must agree with a live kernel."""
+    kernel = load_workspace(stock.path).boundary().kernel
+    vmlinux, live = kernel.vmlinux, defaultdict(list)
+    places = kernel.places.values()
+    shared = [place for place in places if vmlinux.position(place)]
+    assert any(vmlinux.position(place) > 1 for place in shared)
+
+    with boot("stock", cmdline="nokaslr") as guest:
+        names = " ".join({place.name for place in shared})
+        rows = guest.run(f"""awk -v names='{names}' '
+            BEGIN {{ n = split(names, list); while (n) wanted[list[n--]] }}
+            $3 in wanted {{ print $1, $3 }}' /proc/kallsyms""")
+    for address, name in map(str.split, rows.splitlines()):
+        live[name].append(int(address, 16))
+    assert [p.name for p in shared if live[p.name][vmlinux.position(p) - 1] != p.value] == []

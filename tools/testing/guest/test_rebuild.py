@@ -61,6 +61,8 @@ def test_sleepers_are_treated_fairly_on_the_other_side(swap_guest):
         )
 
 
+# Not with core scheduling, under which upstream lets a FIFO spinner starve the fair class.
+@pytest.mark.parametrize("kernel", ["stock"])
 def test_real_time_order_is_kept_and_nothing_is_allocated_or_woken(swap_guest):
     with swap_guest("ring") as (guest, ring):
         guest.run("sysctl -w kernel.sched_rt_runtime_us=-1; taskset -p 1 $PPID")

@@ -18,7 +18,8 @@ def witnessed(guest, kind):
 
 
 def exercise_everything(guest):
-    guest.run(f"""chrt -f 1 usleep 1000; load deadline 1 1 & load affinity 1 1 & load burst 4 1; wait
+    guest.run(f"""chrt -f 10 usleep 1000
+        load deadline 1 1 & load affinity 1 1 & load burst 4 1; wait
         echo 50 > {CGROUPS}/group/cpu.weight; echo 20000 > {CGROUPS}/group/cpu.max
         spawn {CGROUPS}/group hackbench -g 1 -l 10; echo 0 > {CPU1}; echo 1 > {CPU1}
         cat /sys/kernel/debug/sched/debug /proc/schedstat /proc/self/sched > /dev/null""")

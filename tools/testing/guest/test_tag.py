@@ -21,9 +21,12 @@ def task_tag(guest, pid):
 
 def core_scheduling_is_on(guest):
     """Whether the core-wide pick runs, which alone calls this function."""
-    return guest.run("""cd /sys/kernel/tracing; : > trace
+    return (
+        guest.run("""cd /sys/kernel/tracing; : > trace
         echo sched_steal_set_forced_idle > set_ftrace_filter; echo function > current_tracer
-        usleep 100000; grep -c forced_idle trace || true; echo nop > current_tracer""") != "0"
+        usleep 100000; grep -c forced_idle trace || true; echo nop > current_tracer""")
+        != "0"
+    )
 
 
 def test_cgroup_v1(boot):

@@ -122,7 +122,8 @@ def test_a_kprobe_inside_a_replaced_body_is_refused_or_refuses(swap_guest):
     with swap_guest("witness") as (guest, witness):
         # Whichever offset is the first instruction boundary past the entry.
         offset = guest.run(f"""{TRACING}; for n in $(seq 16 40); do
-            if echo p:deep {FUNCTION}+$n > kprobe_events; then echo $n; break; fi; done 2>/dev/null""")
+            if echo p:deep {FUNCTION}+$n > kprobe_events; then echo $n; break; fi
+            done 2>/dev/null""")
         assert guest.attempt("insmod /witness.ko").status
         assert f"a kprobe is at {FUNCTION}+{int(offset):#x}" in guest.console()
 
