@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Stage 2: find the unedited build in vmlinux, and prove that it is the same code."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 from . import elf, x86
@@ -45,6 +46,21 @@ def locate(program: Program, vmlinux: Vmlinux) -> Kernel:
         if named[atom].bind == elf.STB_WEAK and atom in places and places[atom].bind != elf.STB_WEAK
     }
     return Kernel(vmlinux, program, places, overridden)
+
+
+def pads(kernel: Kernel) -> dict[str, str]:
+    """For each unit, assembly that starts its functions where they start in vmlinux's cache lines.
+
+    GCC 14 aligns some loops to 32 or 64 bytes, so their function's bytes depend on its address.
+    """
+    assembly: dict[str, str] = defaultdict(str)
+    for atom, place in kernel.places.items():
+        pad = (place.value - atom.start) % max(atom.align, 1)
+        if atom.is_code and pad and not _matches(kernel, atom):
+            assembly[atom.unit] += (
+                f'.pushsection {atom.origin},"ax",@progbits\n.skip {pad},0xcc\n.popsection\n'
+            )
+    return assembly
 
 
 def _rewritten_by_objtool(atom: Atom) -> list[tuple[int, int]]:

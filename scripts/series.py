@@ -106,6 +106,18 @@ def apply(root: Path, linux: Linux, tree: Path) -> None:
     _record_sync(root, tree)
 
 
+def trim_context(diff: str) -> str:
+    """Drop the context ahead of a hunk that begins by removing a line, which anchors it enough."""
+
+    def trim(hunk: re.Match[str]) -> str:
+        old, old_count, new, new_count = map(int, hunk.group(1, 2, 3, 4))
+        cut = hunk.group(6).count("\n")
+        return f"@@ -{old + cut},{old_count - cut} +{new + cut},{new_count - cut} @@{hunk.group(5)}"
+
+    pattern = r"^@@ -(\d+),(\d+) \+(\d+),(\d+) @@(.*\n)((?: .*\n)+)(?=-)"
+    return re.sub(pattern, trim, diff, flags=re.MULTILINE)
+
+
 def _read_commit(tree: Path, commit: str, owners: dict[str, Patch]) -> Patch:
     def diff(*options: str) -> str:
         return git(tree, "diff", "--no-renames", f"{commit}^", commit, *options)
@@ -115,7 +127,9 @@ def _read_commit(tree: Path, commit: str, owners: dict[str, Patch]) -> Patch:
     if "---" in body.splitlines():
         raise Error(f"'{subject}' has a line '---', where git am would cut it. Reword it.")
     hunks = re.sub(r"^index .*\n", "", diff(f"-U{STORED_CONTEXT}", "--diff-filter=a"), flags=re.M)
-    patch = Patch(subject, body, tuple(diff("--name-only", "--diff-filter=A").split()), hunks)
+    patch = Patch(
+        subject, body, tuple(diff("--name-only", "--diff-filter=A").split()), trim_context(hunks)
+    )
     for path in patch.edited_files:
         if path in owners:
             raise Error(
