@@ -61,7 +61,6 @@ class Atom:
     data: bytes
     align: int = 1
     symbol: elf.Symbol | None = None  # its value is past any padding
-    origin: str = ""  # the section of the object that it was cut from
     refs: list[Ref] = field(default_factory=list, repr=False)
     notes: list["Atom"] = field(default_factory=list, repr=False)
 
@@ -224,7 +223,6 @@ class _Unit:
             for start, end in zip(offsets, ends, strict=True)
         ]
         self.pieces[index] = offsets, atoms
-        atoms[0].origin = section.name
         if symbols := self.by_section[index]:
             # Others at the same address are aliases.
             own = [symbol for symbol in symbols if section.name.endswith(f".{symbol.name}")]

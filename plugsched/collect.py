@@ -12,7 +12,6 @@ from .errors import Error
 from .target import Target
 
 SCHED = Path("kernel/sched")
-PADS = "pads"  # a directory beside kernel/; see verify.pads()
 RUNTIME = Path(__file__).parent / "runtime"
 _PLUGIN_SOURCE = Path(__file__).parent / "gcc/facts.cc"
 
@@ -50,7 +49,6 @@ def _compile(target: Target, stage: Path, goals: list[str], keep: Iterable[str] 
     flags = (
         *("-ffunction-sections", "-fdata-sections", "-g0", f"-fplugin={_plugin(target)}"),
         *(f"-ffile-prefix-map={stage}/=", f"-I{stage}/include"),
-        f"-fplugin-arg-facts-pads={stage / PADS}",
         *(f"-fplugin-arg-facts-keep={name}" for name in sorted(keep)),
     )
     (stage / "include").mkdir(exist_ok=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from . import x86
 from .atoms import Atom, is_clone
-from .verify import Kernel
+from .verify import Kernel, unshifted
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,9 @@ def find(kernel: Kernel, function: Atom) -> Entry | str:
     offset = preamble(function)
     if offset + x86.JMP_SIZE > kernel.vmlinux.room(kernel.places[function]):
         return "it is too short for a JMP"
+
+    if unshifted(kernel, function) < min(offset + x86.JMP_SIZE, kernel.places[function].size):
+        return "it begins with a loop that vmlinux pads differently"
 
     def is_beneath(at: int, size: int) -> bool:
         return -size < at - function.start - offset < x86.JMP_SIZE

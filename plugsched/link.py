@@ -5,7 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
-from . import host, klp, reach, schedule, tables
+from . import host, klp, reach, schedule, tables, verify
 from .analyse import SCHEDULE
 from .collect import RUNTIME
 from .errors import Error
@@ -27,8 +27,9 @@ def link(target: Target, plan: Plan, extracted: Extracted, stage: Path, name: st
     runtime.chmod(0o755)
     (runtime / "scheduler.extracted").write_bytes(extracted.content)
     (runtime / "target.c").write_text(tables.target_source(plan, extracted, bodies))
-    frame = tables.frame_source(schedule.frame(old_schedule), _VMLINUX_SCHEDULE)
-    (runtime / "frame.inc").write_text(frame)
+    frame = schedule.frame(old_schedule)
+    switch = (verify.shifts(kernel, old_schedule) or {}).get(frame.switch, frame.switch)
+    (runtime / "frame.inc").write_text(tables.frame_source(frame, f"{_VMLINUX_SCHEDULE}+{switch}"))
     (stage / "Kbuild").write_text(f"plugsched-name := {name}\ninclude $(src)/runtime/Kbuild\n")
 
     warnings = target.make_modules(stage, failure="The module does not link.")

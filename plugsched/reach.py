@@ -16,6 +16,7 @@ from .analyse import SCHEDULE
 from .atoms import Atom
 from .errors import Error
 from .plan import Plan
+from .verify import unshifted
 from .vmlinux import Vmlinux
 
 
@@ -28,6 +29,7 @@ class Body:
     jump: int | None  # the offset of the JMP, if it gets one
     changed: bool
     split: bool  # only its upper half is retired
+    known: int  # how many of its bytes lie where they do in the atom
 
     @property
     def end(self) -> int:
@@ -42,7 +44,8 @@ class Body:
         spared += [(at, x86.JMP_SIZE) for at in (*atom.static_calls(), *atom.noted("__mcount_loc"))]
         spared += [(at, 1) for at in atom.noted(".smp_locks")]
         at = atom.start + (0 if self.jump is None else self.jump + x86.JMP_SIZE)
-        for start, size in sorted([*spared, (atom.start + self.place.size, 0)]):
+        end = atom.start + self.known
+        for start, size in sorted([*(site for site in spared if site[0] < end), (end, 0)]):
             if start > at:
                 yield self.place.value + at - atom.start, start - at
             at = max(at, start + size)
@@ -57,7 +60,8 @@ def retired_bodies(plan: Plan) -> list[Body]:
         for part in filter(kernel.places.__contains__, function.parts()):
             has_jump = key in plan.redirected and part is function
             jump = boundary.entries[key].offset if has_jump else None
-            bodies.append(Body(part, kernel.places[part], jump, changed, key == SCHEDULE))
+            known = unshifted(kernel, part)
+            bodies.append(Body(part, kernel.places[part], jump, changed, key == SCHEDULE, known))
     return sorted(bodies, key=lambda body: body.place.value)
 
 

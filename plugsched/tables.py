@@ -67,10 +67,10 @@ def target_source(plan: Plan, extracted: Extracted, bodies: list[Body]) -> str:
     return "\n".join(lines)
 
 
-def frame_source(frame: Frame, schedule: str) -> str:
-    """Defines the macros that runtime/schedule.S uses. `schedule` names vmlinux's function."""
+def frame_source(frame: Frame, switch: str) -> str:
+    """Defines the macros that runtime/schedule.S uses. `switch` is vmlinux's stack switch."""
     prologue = "".join(f"\t{line}\n" for line in frame.prologue)
     return (
         f".macro BUILD_VMLINUX_FRAME\n{prologue}.endm\n"
-        f".macro JMP_TO_VMLINUX_SWITCH\n\tjmp {schedule}+{frame.switch:#x}\n.endm\n"
+        f".macro JMP_TO_VMLINUX_SWITCH\n\tjmp {switch}\n.endm\n"
     )

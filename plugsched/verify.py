@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
 """Stage 2: find the unedited build in vmlinux, and prove that it is the same code."""
 
-from collections import defaultdict
+from bisect import bisect_left
 from dataclasses import dataclass
+
+from iced_x86 import Decoder, Mnemonic, OpKind
 
 from . import elf, x86
 from .atoms import Atom, Key, Program
@@ -10,6 +12,7 @@ from .errors import Error
 from .vmlinux import Vmlinux
 
 _SHOWN = 5
+_LABEL_IS_NOP = 2  # a flag in a jump label's key, which tells objtool to make it one
 
 
 @dataclass(frozen=True)
@@ -48,24 +51,9 @@ def locate(program: Program, vmlinux: Vmlinux) -> Kernel:
     return Kernel(vmlinux, program, places, overridden)
 
 
-def pads(kernel: Kernel) -> dict[str, str]:
-    """For each unit, assembly that starts its functions where they start in vmlinux's cache lines.
-
-    GCC 14 aligns some loops to 32 or 64 bytes, so their function's bytes depend on its address.
-    """
-    assembly: dict[str, str] = defaultdict(str)
-    for atom, place in kernel.places.items():
-        pad = (place.value - atom.start) % max(atom.align, 1)
-        if atom.is_code and pad and not _matches(kernel, atom):
-            assembly[atom.unit] += (
-                f'.pushsection {atom.origin},"ax",@progbits\n.skip {pad},0xcc\n.popsection\n'
-            )
-    return assembly
-
-
 def _rewritten_by_objtool(atom: Atom) -> list[tuple[int, int]]:
+    """The offset and size of each instruction that may be a NOP in vmlinux."""
     labels = [(at, x86.jump_label_size(atom.data, at)) for at in atom.noted("__jump_table")]
-    # Calls to ftrace and to the sanitizers may have become NOPs.
     calls = [
         (ref.offset - 1, x86.JMP_SIZE)
         for ref in atom.refs
@@ -74,25 +62,77 @@ def _rewritten_by_objtool(atom: Atom) -> list[tuple[int, int]]:
     return labels + calls
 
 
-def _matches(kernel: Kernel, atom: Atom) -> bool:
-    place = kernel.places.get(atom)
-    if not place or not atom.symbol or place.size != atom.symbol.size:
-        return False
-    ours = bytearray(atom.data[: atom.start + place.size])
-    theirs = bytes(ours[: atom.start]) + kernel.vmlinux.content(place)
-    unknown = _rewritten_by_objtool(atom)
+def _same_bytes(kernel: Kernel, atom: Atom, start: int, theirs: bytes, address: int) -> bool:
+    """Whether the atom's bytes from `start` on, linked at `address`, would be `theirs`."""
+    ours = bytearray(atom.data[start : start + len(theirs)])
+    unknown = [(at - start, size) for at, size in _rewritten_by_objtool(atom)]
     for ref in atom.refs:
-        size = elf.width(ref.type)
+        at, size = ref.offset - start, elf.width(ref.type)
         target = kernel.symbol(ref.target) if isinstance(ref.target, Key) else None
         if not target:
-            unknown.append((ref.offset, size))
-            continue
-        origin = place.value + ref.offset - atom.start if elf.is_relative(ref.type) else 0
-        value = (target.value + ref.addend - origin) % (1 << 8 * size)
-        ours[ref.offset : ref.offset + size] = value.to_bytes(size, "little")
-    for offset, size in unknown:
-        ours[offset : offset + size] = theirs[offset : offset + size]
+            unknown.append((at, size))
+        elif 0 <= at < len(ours):
+            origin = address + at if elf.is_relative(ref.type) else 0
+            value = (target.value + ref.addend - origin) % (1 << 8 * size)
+            ours[at : at + size] = value.to_bytes(size, "little")
+    for at, size in unknown:
+        if at >= 0:
+            ours[at : at + size] = theirs[at : at + size]
     return ours == theirs
+
+
+def _same_instructions(kernel: Kernel, atom: Atom, code: bytes) -> dict[int, int] | None:
+    """Compare code regardless of padding and of the length of jumps, and pair the offsets."""
+    labels = (note.refs for note in atom.notes if note.section == "__jump_table")
+    erased = {refs[0].addend - atom.start for refs in labels if refs[2].addend & _LABEL_IS_NOP}
+    ours, theirs = (
+        [i for i in Decoder(64, data) if i.mnemonic != Mnemonic.NOP and i.ip not in skipped]
+        for data, skipped in ((atom.data[atom.start :], erased), (code, set[int]()))
+    )
+    if len(ours) != len(theirs):
+        return None
+
+    relocated = {ref.offset - atom.start for ref in atom.refs}
+    our_offsets, their_offsets = [i.ip for i in ours], [i.ip for i in theirs]
+    for a, b in zip(ours, theirs, strict=True):
+        if a.op0_kind == OpKind.NEAR_BRANCH64 and relocated.isdisjoint(range(a.ip, a.next_ip)):
+            landing = bisect_left(our_offsets, a.near_branch_target)
+            is_same = landing == bisect_left(their_offsets, b.near_branch_target)
+            is_same &= a.mnemonic == b.mnemonic
+        else:
+            address = kernel.places[atom].value + b.ip
+            is_same = _same_bytes(kernel, atom, atom.start + a.ip, code[b.ip : b.next_ip], address)
+        if not is_same:
+            return None
+    return {a.ip: b.ip for a, b in zip(ours, theirs, strict=True) if a.ip != b.ip or a.len != b.len}
+
+
+def shifts(kernel: Kernel, atom: Atom) -> dict[int, int] | None:
+    """None unless vmlinux has this atom. Else the instructions that lie differently there.
+
+    There are none as a rule. But GCC 14 aligns some loops to 32 or 64 bytes, so the padding in
+    their function, and with it the length of its jumps, depends on where that function starts.
+    """
+    place = kernel.places.get(atom)
+    if not place or not atom.symbol:
+        return None
+    content = kernel.vmlinux.content(place)
+    is_same_size = place.size == atom.symbol.size
+    if is_same_size and _same_bytes(kernel, atom, atom.start, content, place.value):
+        return {}
+    return _same_instructions(kernel, atom, content) if atom.is_code else None
+
+
+def unshifted(kernel: Kernel, atom: Atom) -> int:
+    """How far into a verified function the offsets of `atom` hold for vmlinux too."""
+    size = kernel.places[atom].size
+    moved = shifts(kernel, atom)
+    if not moved:
+        return size
+    # What comes just before the first shift is a jump label or padding, and has its own size.
+    code = Decoder(64, atom.data[atom.start : atom.start + min(moved)])
+    kept = (i for i in code if i.mnemonic not in (Mnemonic.NOP, Mnemonic.JMP))
+    return max((i.next_ip for i in kept), default=0)
 
 
 def verify(kernel: Kernel) -> int:
@@ -106,7 +146,7 @@ def verify(kernel: Kernel) -> int:
     wrong = [
         atom
         for atom in entities
-        if not all(_matches(kernel, part) for part in atom.parts() if part.symbol)
+        if any(shifts(kernel, part) is None for part in atom.parts() if part.symbol)
     ]
     if wrong:
         shown = "".join(f"\n  {program.file(atom)}: {atom.name}" for atom in wrong[:_SHOWN])

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import analyse, atoms, collect, host, schedule, verify
-from .collect import PADS, SCHED
+from .collect import SCHED
 from .errors import Error
 from .target import Target
 from .vmlinux import Vmlinux
@@ -28,7 +28,7 @@ class Workspace:
 
     @property
     def baseline(self) -> Path:
-        """The unedited source, and what else it takes to compile it as vmlinux has it."""
+        """The unedited source, and the private headers that it includes."""
         return self.root / _STATE / "baseline"
 
     def boundary(self) -> analyse.Boundary:
@@ -44,8 +44,6 @@ class Workspace:
     def stage(self, directory: Path) -> None:
         """Copy the source as it is now to where it can be patched and compiled."""
         _copy_source(self.root, self.baseline, directory)
-        if (self.baseline / PADS).exists():
-            shutil.copytree(self.baseline / PADS, directory / PADS)
 
 
 def _copy_source(scheduler: Path, headers: Path, target: Path) -> None:
@@ -103,11 +101,6 @@ def create(root: Path, target: Target, source: Path) -> int:
         new = Workspace(Path(parent, "new"), target, vmlinux.build_id)
         _copy_source(tree, tree, new.baseline)
         program = atoms.load(collect.compiled(target, new.baseline))
-        if pads := verify.pads(verify.locate(program, vmlinux)):
-            (new.baseline / PADS).mkdir()
-            for unit, assembly in pads.items():
-                (new.baseline / PADS / f"{unit}.c.s").write_text(assembly)
-            program = atoms.load(collect.compiled(target, new.baseline))
         with host.step(f"Verifying against {target.vmlinux}"):
             verified = verify.verify(verify.locate(program, vmlinux))
             schedule.frame(program.functions[analyse.SCHEDULE])

@@ -6,8 +6,7 @@
  * It gives a section of its own to each function and variable that names one,
  * since -ffunction-sections and -fdata-sections pass over those. It leaves the
  * generated code alone, unless -fplugin-arg-facts-keep=FUNCTION asks it to have
- * a function emitted whole. With -fplugin-arg-facts-pads=DIR, it puts the file
- * DIR/SOURCE.s, if there is one, ahead of the compiler's own assembly.
+ * a function emitted whole.
  */
 #define INCLUDE_MAP
 #define INCLUDE_SET
@@ -25,7 +24,6 @@
 #include "gimple.h"
 #include "gimple-iterator.h"
 #include "gimple-walk.h"
-#include "output.h"
 #include "stringpool.h"
 #include "tree-pass.h"
 
@@ -38,7 +36,6 @@ using std::to_string;
 using Names = std::set<string>;
 using Object = std::map<string, string>; // the values are JSON already
 
-string pads;
 Names includes, kept;
 Object functions, inlined, variables, records, enumerators;
 
@@ -304,11 +301,7 @@ void on_include(void *event, void *)
 /* Only now, when all is decided, can a section's name not sway the optimiser. */
 void on_ipa_end(void *, void *)
 {
-	string pad = pads + "/" + lbasename(main_input_filename) + ".s";
 	symtab_node *node;
-
-	if (!access(pad.c_str(), R_OK))
-		fprintf(asm_out_file, "\t.include \"%s\"\n", pad.c_str());
 
 	FOR_EACH_DEFINED_SYMBOL(node) {
 		tree decl = node->decl;
@@ -365,12 +358,8 @@ int plugin_init(plugin_name_args *plugin, plugin_gcc_version *version)
 	if (!plugin_default_version_check(version, &gcc_version))
 		return 1;
 
-	for (int i = 0; i < plugin->argc; i++) {
-		if (!strcmp(plugin->argv[i].key, "pads"))
-			pads = plugin->argv[i].value;
-		else
-			kept.insert(plugin->argv[i].value);
-	}
+	for (int i = 0; i < plugin->argc; i++)
+		kept.insert(plugin->argv[i].value);
 
 	register_callback(name, PLUGIN_PRE_GENERICIZE, on_function, nullptr);
 	observe_after(name, "cfg", note_source_function);

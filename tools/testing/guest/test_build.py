@@ -218,7 +218,7 @@ def test_the_reachability_check_finds_a_way_into_retired_code(stock):
     function = kernel.program.functions[Key("", "wake_up_process")]
 
     def check(jump):
-        body = reach.Body(function, kernel.places[function], jump, changed=True, split=False)
+        body = reach.Body(function, kernel.places[function], jump, True, split=False, known=0)
         reach.check(kernel.vmlinux, [body])
 
     check(jump=9)
