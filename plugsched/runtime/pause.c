@@ -73,12 +73,17 @@ static int run_phases(void *arg)
 	return 0;
 }
 
-/* Keep out everyone else who patches text, in the order that they lock in. */
-static int pause_locked(struct plugsched_switch *sw)
+/* Returns 0, -EBUSY if a task is in the way, or another error for good. */
+int plugsched_pause(struct plugsched_switch *sw)
 {
 	struct pause pause = { .sw = sw };
 	int err = 0;
 
+	sw->tries++;
+	memset(&sw->last, 0, sizeof(sw->last));
+	plugsched_stacks_rewind();
+
+	/* Keep out everyone else who patches text, in the order that they lock in. */
 #ifdef CONFIG_KPROBES
 	guard(mutex)(&kprobe_mutex);
 #endif
@@ -108,34 +113,31 @@ static int pause_locked(struct plugsched_switch *sw)
 	return err;
 }
 
-/* Returns 0, -EBUSY if a task is in the way, or another error for good. */
-int plugsched_pause(struct plugsched_switch *sw)
+static void unmap(struct plugsched_switch *sw)
 {
-	int err;
-
-	sw->tries++;
-	memset(&sw->last, 0, sizeof(sw->last));
-
-	err = sw->from ? sw->from->map() : 0;
-	if (err)
-		return err;
-
-	err = sw->enter ? plugsched_text_map() : 0;
-	if (err)
-		goto unmap_from;
-
-	err = plugsched_stacks_begin(sw);
-	if (err)
-		goto unmap;
-
-	err = pause_locked(sw);
-	plugsched_stacks_end();
-unmap:
 	if (sw->enter)
 		plugsched_text_unmap();
-unmap_from:
 	if (sw->from)
 		sw->from->unmap();
+}
+
+/* The slow part, which needs no CPU stopped and serves any number of pauses. */
+int plugsched_pause_prepare(struct plugsched_switch *sw)
+{
+	int err = sw->from ? sw->from->map() : 0;
+
+	if (!err && sw->enter)
+		err = plugsched_text_map();
+	if (!err)
+		err = plugsched_stacks_begin(sw);
+	if (err)
+		unmap(sw);
 
 	return err;
+}
+
+void plugsched_pause_finish(struct plugsched_switch *sw)
+{
+	plugsched_stacks_end();
+	unmap(sw);
 }

@@ -52,10 +52,13 @@ bool plugsched_running(void);
 int plugsched_switch(struct plugsched_switch *sw, unsigned int timeout_ms);
 
 /* pause.c */
+int plugsched_pause_prepare(struct plugsched_switch *sw);
 int plugsched_pause(struct plugsched_switch *sw);
+void plugsched_pause_finish(struct plugsched_switch *sw);
 
 /* stacks.c */
 int plugsched_stacks_begin(struct plugsched_switch *sw);
+void plugsched_stacks_rewind(void);
 void plugsched_stacks_inspect(struct plugsched_switch *sw);
 void plugsched_stacks_end(void);
 u64 plugsched_first_stopped(void);

@@ -24,7 +24,7 @@ struct plugsched_scheduler {
 	int (*map)(void);
 	int (*check_restore)(void);	/* under text_mutex */
 	void (*restore)(void);		/* on one CPU, with the others stopped */
-	void (*unmap)(void);
+	void (*unmap)(void);		/* also if map() failed */
 	void (*retire)(void);		/* only after restore() */
 };
 

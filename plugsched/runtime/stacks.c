@@ -197,6 +197,12 @@ void plugsched_stacks_end(void)
 	free_suspects();
 }
 
+/* Each pause inspects all suspects, also those that an earlier one found clear. */
+void plugsched_stacks_rewind(void)
+{
+	atomic_set(&suspects.inspected, 0);
+}
+
 static void inspect(struct task_struct *p, void *arg)
 {
 	struct plugsched_switch *sw = arg;

@@ -16,6 +16,7 @@
 
 #define MAX_BACKOFF_MS		200
 #define TRIES_WITH_PREEMPTION	2
+#define TRIES_PER_PREPARATION	16
 
 int __weak plugsched_setup(void)
 {
@@ -80,6 +81,11 @@ static bool set_full_preemption(bool full)
 #endif
 }
 
+static bool may_retry(int err, unsigned long deadline)
+{
+	return err == -EBUSY && time_before(jiffies, deadline) && !signal_pending(current);
+}
+
 static int pause_until(struct plugsched_switch *sw, unsigned long deadline)
 {
 	bool was_full = false;
@@ -88,13 +94,23 @@ static int pause_until(struct plugsched_switch *sw, unsigned long deadline)
 	/* A probe that was just removed is in the text until the optimizer has run. */
 	wait_for_kprobe_optimizer();
 
-	while ((err = plugsched_pause(sw)) == -EBUSY && time_before(jiffies, deadline)) {
-		if (sw->tries == TRIES_WITH_PREEMPTION)
-			was_full = set_full_preemption(false);
-
-		if (msleep_interruptible(min(10 * sw->tries, MAX_BACKOFF_MS)))
+	do {
+		err = plugsched_pause_prepare(sw);
+		if (err)
 			break;
-	}
+
+		/* Preparing takes RCU grace periods, but the suspects pile up without it. */
+		while (may_retry(err = plugsched_pause(sw), deadline)) {
+			if (sw->tries == TRIES_WITH_PREEMPTION)
+				was_full = set_full_preemption(false);
+
+			msleep_interruptible(min(10 * sw->tries, MAX_BACKOFF_MS));
+			if (sw->tries % TRIES_PER_PREPARATION == 0)
+				break;
+		}
+
+		plugsched_pause_finish(sw);
+	} while (may_retry(err, deadline));
 
 	if (was_full)
 		set_full_preemption(true);

@@ -59,16 +59,11 @@ void *plugsched_text_writable(u32 offset)
 
 int plugsched_text_map(void)
 {
-	int err;
-
-	err = alias_map(&text_alias, _text, _etext) ?:
-	      alias_map(&label_alias, __start___jump_table, __stop___jump_table);
-	if (err)
-		plugsched_text_unmap();
-
-	return err;
+	return alias_map(&text_alias, _text, _etext) ?:
+	       alias_map(&label_alias, __start___jump_table, __stop___jump_table);
 }
 
+/* Safe whether plugsched_text_map() succeeded, failed or was never called. */
 void plugsched_text_unmap(void)
 {
 	vunmap(text_alias.mapping);

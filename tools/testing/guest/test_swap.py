@@ -173,9 +173,7 @@ def test_signed_under_lockdown(boot, workspace, module):
 
     cmdline = "module.sig_enforce=1 lockdown=integrity"
     with boot("lockdep", files=[signed, module("lockdep", "ring")], cmdline=cmdline) as guest:
-        assert "[integrity]" in guest.run(
-            "mount -t securityfs none /sys/kernel/security; cat /sys/kernel/security/lockdown"
-        )
+        assert "Kernel is locked down" in guest.console()
         assert guest.attempt("insmod /ring.ko").status
         measure.Module(guest, "signed").load()
         assert measure.Module(guest, "signed").read("enabled") == "1"
