@@ -18,31 +18,36 @@
 
 struct pause {
 	struct plugsched_switch	*sw;
+	atomic_t		parts;
 	atomic_t		arrivals;
-	unsigned int		phases_done;
+	unsigned int		barriers;	/* that all CPUs have passed */
 	u64			phase_start;
 };
 
-/* Wait for all CPUs. The last to arrive times the phase. */
+/* Wait for all CPUs. The last to arrive charges the time to @phase. */
 static void finish_phase(struct pause *pause, enum plugsched_phase phase)
 {
-	if (atomic_inc_return(&pause->arrivals) == (phase + 1) * num_online_cpus()) {
+	/* It cannot change before this CPU has arrived. */
+	unsigned int next = READ_ONCE(pause->barriers) + 1;
+
+	if (atomic_inc_return(&pause->arrivals) == next * num_online_cpus()) {
 		u64 start = phase == PLUGSCHED_STOP ? plugsched_first_stopped() :
 						      pause->phase_start;
 
 		pause->phase_start = ktime_get_mono_fast_ns();
-		pause->sw->last.phase_ns[phase] = pause->phase_start - start;
+		pause->sw->last.phase_ns[phase] += pause->phase_start - start;
 
 		/* Publishes the work of all CPUs, which their arrivals ordered. */
-		smp_store_release(&pause->phases_done, phase + 1);
+		smp_store_release(&pause->barriers, next);
 	}
 
-	smp_cond_load_acquire(&pause->phases_done, VAL > phase);
+	smp_cond_load_acquire(&pause->barriers, VAL == next);
 }
 
 static int run_phases(void *arg)
 {
 	struct pause *pause = arg;
+	unsigned int part = atomic_fetch_inc(&pause->parts);
 	struct plugsched_switch *sw = pause->sw;
 	LIST_HEAD(tasks);
 
@@ -56,13 +61,14 @@ static int run_phases(void *arg)
 	atomic_add(plugsched_dequeue_all(&tasks), &sw->last.nr_requeued);
 	finish_phase(pause, PLUGSCHED_DEQUEUE);
 
-	if (smp_processor_id() == cpumask_first(cpu_online_mask)) {
-		if (sw->from)
-			sw->from->restore();
-		if (sw->enter)
-			plugsched_text_redirect();
+	if (sw->from) {
+		sw->from->restore(part, num_online_cpus());
+		finish_phase(pause, PLUGSCHED_PATCH);
 	}
-	finish_phase(pause, PLUGSCHED_PATCH);
+	if (sw->enter) {
+		plugsched_text_redirect(part, num_online_cpus());
+		finish_phase(pause, PLUGSCHED_PATCH);
+	}
 
 	/* Discard whatever this CPU has fetched of the old instructions. */
 	sync_core();

@@ -74,9 +74,9 @@ void plugsched_text_exit(void);
 int plugsched_text_map(void);
 void plugsched_text_unmap(void);
 void *plugsched_text_writable(u32 offset);
-void plugsched_text_redirect(void);
+void plugsched_text_redirect(unsigned int part, unsigned int parts);
 int plugsched_text_check_restore(void);
-void plugsched_text_restore(void);
+void plugsched_text_restore(unsigned int part, unsigned int parts);
 
 /* traps.c */
 int plugsched_traps_init(void);

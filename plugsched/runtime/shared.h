@@ -23,7 +23,7 @@ struct plugsched_scheduler {
 
 	int (*map)(void);
 	int (*check_restore)(void);	/* under text_mutex */
-	void (*restore)(void);		/* on one CPU, with the others stopped */
+	void (*restore)(unsigned int part, unsigned int parts);	/* on each stopped CPU */
 	void (*unmap)(void);		/* also if map() failed */
 	void (*retire)(void);		/* only after restore() */
 };

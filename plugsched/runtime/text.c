@@ -4,8 +4,8 @@
  *
  * text_poke() switches address spaces and flushes the TLB for every write,
  * which would dominate the pause. All writes go through one writable alias
- * instead, which exists only during an attempt. They happen with every other
- * CPU stopped, and never in code that an NMI runs.
+ * instead, which exists only during an attempt. They happen with all CPUs
+ * stopped, and never in code that an NMI runs.
  */
 #include <linux/jump_label.h>
 #include <linux/mm.h>
@@ -106,21 +106,35 @@ static void label_resume(struct jump_entry *entry, unsigned int size)
 	jump_entry_set_init(writable(&label_alias, entry), false);
 }
 
-void plugsched_text_redirect(void)
+/* The sites are dealt out in @parts runs, one for each CPU. */
+static unsigned int first_site(unsigned int part, unsigned int parts)
+{
+	return plugsched_nr_sites * part / parts;
+}
+
+static bool is_beneath(const struct plugsched_range *label, const struct plugsched_site *site)
+{
+	return label->offset - site->offset < JMP32_INSN_SIZE;
+}
+
+void plugsched_text_redirect(unsigned int part, unsigned int parts)
 {
 	u8 insn[JMP32_INSN_SIZE];
 	unsigned int i;
 
-	for (i = 0; i < plugsched_nr_labels; i++)
-		label_suspend(label_entries[i]);
-
-	for (i = 0; i < plugsched_nr_sites; i++) {
+	for (i = first_site(part, parts); i < first_site(part + 1, parts); i++) {
 		void *address = plugsched_address(plugsched_sites[i].offset);
 
 		memcpy(saved[i], address, sizeof(insn));
 		site_jump(&plugsched_sites[i], insn);
 		memcpy(writable(&text_alias, address), insn, sizeof(insn));
 	}
+
+	if (part)
+		return;
+
+	for (i = 0; i < plugsched_nr_labels; i++)
+		label_suspend(label_entries[i]);
 
 	plugsched_traps_write(true);
 }
@@ -145,18 +159,23 @@ int plugsched_text_check_restore(void)
 	return 0;
 }
 
-void plugsched_text_restore(void)
+void plugsched_text_restore(unsigned int part, unsigned int parts)
 {
-	unsigned int i;
+	unsigned int i, label;
 
-	plugsched_traps_write(false);
+	for (i = first_site(part, parts); i < first_site(part + 1, parts); i++) {
+		const struct plugsched_site *site = &plugsched_sites[i];
 
-	for (i = 0; i < plugsched_nr_sites; i++)
-		memcpy(plugsched_text_writable(plugsched_sites[i].offset), saved[i],
-		       sizeof(saved[i]));
+		memcpy(plugsched_text_writable(site->offset), saved[i], sizeof(saved[i]));
 
-	for (i = 0; i < plugsched_nr_labels; i++)
-		label_resume(label_entries[i], plugsched_labels[i].size);
+		for (label = 0; label < plugsched_nr_labels; label++) {
+			if (is_beneath(&plugsched_labels[label], site))
+				label_resume(label_entries[label], plugsched_labels[label].size);
+		}
+	}
+
+	if (!part)
+		plugsched_traps_write(false);
 }
 
 /* Boot sorts the table, so the build cannot know where an entry is. */
