@@ -24,7 +24,7 @@
  *
  * All CPUs are stopped, and each changes only its own queue: no lock is needed.
  */
-void plugsched_for_each_queued(void (*fn)(struct task_struct *p, void *arg), void *arg)
+void plugsched_visit_queued(void (*fn)(struct task_struct *p, void *arg), void *arg)
 {
 	struct task_struct *p, *next;
 	struct rq *rq = this_rq();
@@ -89,7 +89,7 @@ unsigned int plugsched_dequeue_all(struct list_head *tasks)
 	guard(rq_lock)(rq);
 
 	update_rq_clock(rq);
-	plugsched_for_each_queued(dequeue_one, tasks);
+	plugsched_visit_queued(dequeue_one, tasks);
 	dequeue_delayed_groups(rq);
 
 	/* The first fair task to come back starts it again. */

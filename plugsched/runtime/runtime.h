@@ -64,7 +64,7 @@ void plugsched_stacks_end(void);
 u64 plugsched_first_stopped(void);
 
 /* queues.c */
-void plugsched_for_each_queued(void (*fn)(struct task_struct *p, void *arg), void *arg);
+void plugsched_visit_queued(void (*fn)(struct task_struct *p, void *arg), void *arg);
 unsigned int plugsched_dequeue_all(struct list_head *tasks);
 void plugsched_enqueue_all(struct list_head *tasks);
 

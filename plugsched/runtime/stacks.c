@@ -237,7 +237,7 @@ void plugsched_stacks_inspect(struct plugsched_switch *sw)
 	    !atomic_xchg(&sw->last.blocked, 1))
 		strscpy(sw->last.obstacle, "tasks are born faster than they can be inspected");
 
-	plugsched_for_each_queued(inspect_exiting, sw);
+	plugsched_visit_queued(inspect_exiting, sw);
 
 	while ((index = atomic_fetch_inc(&suspects.inspected)) < nr_suspects())
 		inspect(suspects.list[index], sw);

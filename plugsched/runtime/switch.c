@@ -154,7 +154,7 @@ static int switch_recorded(struct plugsched_switch *sw, struct plugsched_record 
 	int err;
 
 	if (record->version > PLUGSCHED_VERSION) {
-		strscpy(sw->last.obstacle, "a module from a newer plugsched runs; roll it back first");
+		strscpy(sw->last.obstacle, "a newer plugsched's module runs; roll it back first");
 		return -EPROTO;
 	}
 

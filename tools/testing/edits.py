@@ -44,9 +44,10 @@ class Source:
         """Put code first in each definition of a function."""
         head = rf"^(?:\w[^\n;]*\b)?{re.escape(function)}[(,][^;{{}}]*\n{{\n"
         text = (self.directory / file).read_text()
-        text, count = re.subn(head, lambda m: m.group() + f"\t{code}\n", text, flags=re.MULTILINE)
-        assert count, f"{file} does not define {function}"
-        (self.directory / file).write_text(text)
+        heads = set(re.findall(head, text, re.MULTILINE))
+        assert heads, f"{file} does not define {function}"
+        for found in heads:
+            self.replace(file, f"\n{found}", f"\n{found}\t{code}\n")
 
     def add(self, *names: str) -> None:
         for name in names:

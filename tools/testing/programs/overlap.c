@@ -13,6 +13,7 @@
 #include <err.h>
 #include <linux/prctl.h>
 #include <sched.h>
+#include <stdalign.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -27,7 +28,7 @@
 #define HALF_WINDOW_STEPS	20000
 
 struct spinner {
-	_Alignas(128) atomic_ulong counter;
+	alignas(128) atomic_ulong counter;
 	atomic_bool	ready;
 	atomic_bool	stop;
 	unsigned long	windows;
