@@ -3,7 +3,7 @@
  * Keep a BPF scheduler and a module from running together.
  *
  * sched_ext attaches a scheduler only in its state "disabled". While a module
- * runs, that state is held at "disabling", which has no other effect.
+ * runs, that state is held at "disabling", which shows in task dumps.
  */
 #include "runtime.h"
 

@@ -44,7 +44,7 @@ int plugsched_attach_to_groups(size_t size);
 
 /*
  * Look those bytes up, in any context. The result is NULL for an owner that is
- * still being created, or for which there was no memory at that moment.
+ * still being created, was already dying at setup, or found no free memory.
  */
 void *plugsched_task_state(const struct task_struct *p);
 void *plugsched_group_state(const struct task_group *tg);

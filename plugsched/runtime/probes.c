@@ -13,6 +13,7 @@
  * gets a warning. One gap remains: register_kprobe() reads the blacklist before
  * it takes kprobe_mutex, so a probe that is registered during the pause gets by.
  */
+#include <linux/ftrace.h>
 #include <linux/kprobes.h>
 #include <linux/livepatch.h>
 #include <linux/slab.h>
@@ -92,6 +93,21 @@ void plugsched_probes_allow(void) { }
 static int kprobes_init(void) { return 0; }
 static void kprobes_exit(void) { }
 #endif
+
+/* Nothing calls a retired function that has no JMP, so its ftrace site is dead too. */
+void plugsched_probes_warn(void)
+{
+	unsigned int i;
+
+	for (i = 0; i < plugsched_nr_bodies; i++) {
+		unsigned long dead = (unsigned long)_text + plugsched_bodies[i].dead;
+		unsigned long end = (unsigned long)_text + plugsched_bodies[i].end;
+
+		if (dead < end && ftrace_location_range(dead, end - 1))
+			pr_warn("tracers of %ps see no calls now: the module has its own version\n",
+				(void *)dead);
+	}
+}
 
 static bool is_changed(void *function)
 {

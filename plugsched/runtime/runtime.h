@@ -58,6 +58,7 @@ void plugsched_pause_finish(struct plugsched_switch *sw);
 
 /* stacks.c */
 int plugsched_stacks_begin(struct plugsched_switch *sw);
+bool plugsched_stacks_overflowed(void);
 void plugsched_stacks_rewind(void);
 void plugsched_stacks_inspect(struct plugsched_switch *sw);
 void plugsched_stacks_end(void);
@@ -94,6 +95,7 @@ void plugsched_state_release(void);
 int plugsched_probes_init(void);
 void plugsched_probes_exit(void);
 int plugsched_probes_check(struct plugsched_switch *sw);
+void plugsched_probes_warn(void);
 void plugsched_probes_forbid(void);
 void plugsched_probes_allow(void);
 

@@ -10,7 +10,7 @@
  *  - tasks that ran since, each of which was switched out for the stoppers;
  *  - queued tasks that are exiting, and so may have left the task list.
  *
- * Its length therefore does not depend on how many tasks sleep.
+ * Its length therefore does not depend on how many tasks sleep throughout.
  */
 #include <linux/bsearch.h>
 #include <linux/hash.h>
@@ -44,7 +44,7 @@ static void suspect(struct task_struct *p)
 	struct task_struct *found;
 
 	/* Racing CPUs overshoot by one each, which the hash has room for. */
-	if (atomic_read(&suspects.count) > suspects.capacity)
+	if (plugsched_stacks_overflowed())
 		return;
 
 	while ((found = READ_ONCE(suspects.hash[slot]) ?: cmpxchg(&suspects.hash[slot], NULL, p))) {
@@ -197,6 +197,12 @@ void plugsched_stacks_end(void)
 	free_suspects();
 }
 
+/* Every pause is then refused, until the inspection begins anew. */
+bool plugsched_stacks_overflowed(void)
+{
+	return atomic_read(&suspects.count) > suspects.capacity;
+}
+
 /* Each pause inspects all suspects, also those that an earlier one found clear. */
 void plugsched_stacks_rewind(void)
 {
@@ -233,8 +239,7 @@ void plugsched_stacks_inspect(struct plugsched_switch *sw)
 {
 	unsigned int index;
 
-	if (atomic_read(&suspects.count) > suspects.capacity &&
-	    !atomic_xchg(&sw->last.blocked, 1))
+	if (plugsched_stacks_overflowed() && !atomic_xchg(&sw->last.blocked, 1))
 		strscpy(sw->last.obstacle, "tasks are born faster than they can be inspected");
 
 	plugsched_visit_queued(inspect_exiting, sw);

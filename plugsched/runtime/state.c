@@ -107,16 +107,34 @@ static void on_free_task(void *data, struct task_struct *p)
 	detach(p);
 }
 
+static int install_task_hooks(void)
+{
+	int err = register_trace_sched_process_free(on_free_task, NULL);
+
+	if (err)
+		return err;
+
+	err = register_trace_task_newtask(on_new_task, NULL);
+	if (err)
+		unregister_trace_sched_process_free(on_free_task, NULL);
+
+	return err;
+}
+
 int plugsched_attach_to_tasks(size_t size)
 {
 	struct task_struct *g, *p;
 	int cpu, err;
 
-	err = prepare(&task_size, size) ?:
-	      register_trace_sched_process_free(on_free_task, NULL) ?:
-	      register_trace_task_newtask(on_new_task, NULL);
+	err = prepare(&task_size, size);
 	if (err)
 		return err;
+
+	err = install_task_hooks();
+	if (err) {
+		task_size = 0;
+		return err;
+	}
 
 	/* A fork that has passed the hook is on the task list by now. */
 	synchronize_rcu();
@@ -160,7 +178,7 @@ static struct group_hook {
 	ftrace_func_t		callback;
 	struct ftrace_ops	ops;
 } group_hooks[] = {
-	{ "unregister_fair_sched_group", on_free_group },
+	{ "free_fair_sched_group", on_free_group },
 	{ "online_fair_sched_group", on_new_group },
 };
 
@@ -228,7 +246,7 @@ void plugsched_state_release(void)
 	if (group_size)
 		remove_group_hooks();
 
-	/* All four hooks run with preemption off. */
+	/* Removing the group hooks has waited for their callers already. */
 	tracepoint_synchronize_unregister();
 
 	for (i = 0; i < BIT(STATE_HASH_BITS); i++) {

@@ -105,7 +105,7 @@ static int pause_until(struct plugsched_switch *sw, unsigned long deadline)
 				was_full = set_full_preemption(false);
 
 			msleep_interruptible(min(10 * sw->tries, MAX_BACKOFF_MS));
-			if (sw->tries % TRIES_PER_PREPARATION == 0)
+			if (sw->tries % TRIES_PER_PREPARATION == 0 || plugsched_stacks_overflowed())
 				break;
 		}
 
@@ -178,8 +178,10 @@ static int switch_recorded(struct plugsched_switch *sw, struct plugsched_record 
 		module_put(sw->from->module);
 	}
 
-	if (sw->enter)
+	if (sw->enter) {
+		plugsched_probes_warn();
 		plugsched_started();
+	}
 
 	return 0;
 }

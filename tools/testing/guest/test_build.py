@@ -186,6 +186,8 @@ def test_what_the_compiler_optimises_away_is_still_redirected(stock, boot, tmp_p
     with boot("stock", files=[built]) as guest:
         module = Module(guest, "kept")
         module.load("trap=1")
+        assert "tracers of __calc_delta." in guest.console()
+        assert "tracers of update_curr " not in guest.console()
         functions = module.read("functions").split()
         assert "sched_cfs_slack_timer" in functions
         assert [name for name in functions if "." in name] == []
