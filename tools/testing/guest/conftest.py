@@ -50,9 +50,9 @@ def swap_guest(boot, module, kernel):
     """A guest with modules to load. On the patched kernel, core scheduling is in use."""
 
     @contextmanager
-    def booted(*names, cmdline=""):
+    def booted(*names, cmdline="", smt=kernel != "stock"):
         files = [module(kernel, name) for name in names]
-        machine = Machine(cores=2) if kernel == "stock" else Machine(cores=1, threads=2)
+        machine = Machine(cores=1, threads=2) if smt else Machine(cores=2)
         with boot(kernel, machine, files=files, cmdline=cmdline) as guest:
             if kernel != "stock":
                 measure.make_cgroups(guest, "tenant")

@@ -61,10 +61,9 @@ def test_sleepers_are_treated_fairly_on_the_other_side(swap_guest):
         )
 
 
-# Not with core scheduling, under which upstream lets a FIFO spinner starve the fair class.
-@pytest.mark.parametrize("kernel", ["stock"])
 def test_real_time_order_is_kept_and_nothing_is_allocated_or_woken(swap_guest):
-    with swap_guest("ring") as (guest, ring):
+    # Without SMT: upstream lets a FIFO spinner keep a tenant on its sibling idle for good.
+    with swap_guest("ring", smt=False) as (guest, ring):
         guest.run("sysctl -w kernel.sched_rt_runtime_us=-1; taskset -p 1 $PPID")
         first = start(guest, "taskset 2 chrt -f 1 load spin 1")
         guest.run("sleep 1")

@@ -7,6 +7,7 @@ from plugsched.vmlinux import Vmlinux
 from scripts.kernel import build
 from tools.testing import edits, measure
 from tools.testing.measure import CGROUPS, make_cgroups, run_times, start, wait_until
+from tools.testing.vm.machine import Machine
 
 CPU1 = "/sys/devices/system/cpu/cpu1/online"
 
@@ -203,3 +204,15 @@ def test_sleepers_are_not_inspected_in_the_pause(boot, module):
         ring = measure.Module(guest, "ring")
         ring.load()
         assert 0 < int(ring.report()["inspected"]) < 100
+
+
+def test_slow_cpus_are_waited_for(boot, module):
+    """One emulator thread runs the CPUs in turn, so in every phase most of them stand still."""
+    files = [module("stock", "ring")]
+    with boot("stock", Machine(cores=4), files=files, accel="tcg-single") as guest:
+        ring, spinner = measure.Module(guest, "ring"), start(guest, "load spin 5")
+        ring.load("enable=0 trap=1")
+        for enabled in (True, False) * 2:
+            ring.switch(enabled)
+            assert int(ring.report()["requeued"]) >= 5
+            assert run_times(guest, [spinner], 1)[0] > 0
