@@ -51,7 +51,10 @@ demo: deps
 bench: deps
 	@$(PYTHON) -m tools.bench $(BENCH)
 
+# The tests would build the kernels too, but pytest would hide the progress.
 test: lint
+	@KCONFIG= FLAVOUR=default $(PYTHON) -m scripts kernel
+	@KCONFIG= FLAVOUR=lockdep $(PYTHON) -m scripts kernel
 	@$(PYTHON) -m pytest -v $(TESTS)
 
 clean:
