@@ -190,7 +190,7 @@ def test_sched_ext_and_a_module_exclude_each_other(swap_guest):
     def await_state(state):
         wait_until(guest, f"grep -qx {state} /sys/kernel/sched_ext/state")
 
-    # Without SMT: upstream's sched_ext warns when forced idle takes the CPU from its task.
+    # Without SMT: put_prev_task_scx() can warn when a sibling picks for its CPU.
     with swap_guest("ring", smt=False) as (guest, ring):
         ring.load()
         assert "busy" in guest.attempt("timeout 20 bpfhook scheduler").output
