@@ -16,7 +16,7 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
 
-from . import elf, facts
+from . import elf, facts, x86
 from .facts import Facts, SourceFunction
 
 # Relocations in each entry. The first of them points at the code.
@@ -96,6 +96,10 @@ class Atom:
         """What it calls or jumps to. Taking an address is absolute in the kernel's code model."""
         refs = (ref for part in self.parts() if part.is_code for ref in part.refs)
         return {r.target for r in refs if isinstance(r.target, Key) and elf.is_relative(r.type)}
+
+    def jump_labels(self) -> list[tuple[int, int]]:
+        """The offset and size of each jump label."""
+        return [(at, x86.jump_label_size(self.data, at)) for at in self.noted("__jump_table")]
 
     def static_calls(self) -> list[int]:
         """The offset of each instruction that the kernel rewrites as a static call."""

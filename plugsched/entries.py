@@ -45,5 +45,5 @@ def find(kernel: Kernel, function: Atom) -> Entry | str:
     if any(is_beneath(at, 1) for at in function.noted(".smp_locks")):
         return "it begins with a LOCK prefix, which the kernel rewrites"
 
-    labels = ((at, x86.jump_label_size(function.data, at)) for at in function.noted("__jump_table"))
+    labels = function.jump_labels()
     return Entry(offset, tuple((at - function.start, n) for at, n in labels if is_beneath(at, n)))

@@ -40,7 +40,7 @@ class Body:
         if self.split:
             return
         atom = self.atom
-        spared = [(at, x86.jump_label_size(atom.data, at)) for at in atom.noted("__jump_table")]
+        spared = atom.jump_labels()
         spared += [(at, x86.JMP_SIZE) for at in (*atom.static_calls(), *atom.noted("__mcount_loc"))]
         spared += [(at, 1) for at in atom.noted(".smp_locks")]
         at = atom.start + (0 if self.jump is None else self.jump + x86.JMP_SIZE)
@@ -56,7 +56,8 @@ def retired_bodies(plan: Plan) -> list[Body]:
     boundary, kernel = plan.boundary, plan.boundary.kernel
     bodies = []
     for key in plan.retired:
-        function, changed = kernel.program.functions[key], key in {*plan.changed, *plan.removed}
+        function = kernel.program.functions[key]
+        changed = key in plan.changed or key in plan.removed
         for part in filter(kernel.places.__contains__, function.parts()):
             has_jump = key in plan.redirected and part is function
             jump = boundary.entries[key].offset if has_jump else None

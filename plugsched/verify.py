@@ -53,13 +53,12 @@ def locate(program: Program, vmlinux: Vmlinux) -> Kernel:
 
 def _rewritten_by_objtool(atom: Atom) -> list[tuple[int, int]]:
     """The offset and size of each instruction that may be a NOP in vmlinux."""
-    labels = [(at, x86.jump_label_size(atom.data, at)) for at in atom.noted("__jump_table")]
     calls = [
         (ref.offset - 1, x86.JMP_SIZE)
         for ref in atom.refs
         if ref.target.name.startswith(("__fentry__", "__sanitizer_cov", "__tsan_"))
     ]
-    return labels + calls
+    return atom.jump_labels() + calls
 
 
 def _same_bytes(kernel: Kernel, atom: Atom, start: int, theirs: bytes, address: int) -> bool:
