@@ -91,12 +91,19 @@ def _same_instructions(kernel: Kernel, atom: Atom, code: bytes) -> dict[int, int
     if len(ours) != len(theirs):
         return None
 
-    relocated = {ref.offset - atom.start for ref in atom.refs}
+    refs = {ref.offset - atom.start: ref for ref in atom.refs}
     our_offsets, their_offsets = [i.ip for i in ours], [i.ip for i in theirs]
     for a, b in zip(ours, theirs, strict=True):
-        if a.op0_kind == OpKind.NEAR_BRANCH64 and relocated.isdisjoint(range(a.ip, a.next_ip)):
+        is_branch, ref = a.op0_kind == OpKind.NEAR_BRANCH64, refs.get(a.next_ip - 4)
+        if is_branch and refs.keys().isdisjoint(range(a.ip, a.next_ip)):
             landing = bisect_left(our_offsets, a.near_branch_target)
             is_same = landing == bisect_left(their_offsets, b.near_branch_target)
+            is_same &= a.mnemonic == b.mnemonic
+        elif is_branch and ref and a.len != b.len:
+            # A tail call to a neighbour, which is a short jump when both are in one section.
+            target = kernel.symbol(ref.target) if isinstance(ref.target, Key) else None
+            landing = (kernel.places[atom].value + b.near_branch_target) % (1 << 64)
+            is_same = target is not None and target.value + ref.addend + 4 == landing
             is_same &= a.mnemonic == b.mnemonic
         else:
             address = kernel.places[atom].value + b.ip

@@ -6,7 +6,9 @@ from types import SimpleNamespace
 import pytest
 
 from plugsched import elf, verify
-from plugsched.atoms import Atom, Kind
+from plugsched.atoms import Atom, Key, Kind, Ref
+
+R_X86_64_PLT32 = 4
 
 # xor %eax,%eax; 1: inc %eax; cmp %edi,%eax; jne 1b; ret
 OURS = "31c0 ffc0 39f8 75fa c3"
@@ -35,3 +37,18 @@ def compare(theirs):
 )
 def test_code_against_vmlinux(theirs, expected):
     assert compare(theirs) == expected
+
+
+@pytest.mark.parametrize(
+    ("theirs", "is_same"), [("31c0 ebec", True), ("31c0 ebed", False), ("31c0 74ec", False)]
+)
+def test_a_tail_call_to_a_neighbour_may_be_short(theirs, is_same):
+    code, content, start = bytes.fromhex("31c0 e900000000"), bytes.fromhex(theirs), 2**64 - 4096
+    atom = Atom(Kind.FUNCTION, "core", ".text", code, symbol=elf.Symbol("f", size=len(code)))
+    atom.refs.append(Ref(3, R_X86_64_PLT32, Key("core", "neighbour"), -4))
+    kernel = SimpleNamespace(
+        vmlinux=SimpleNamespace(content=lambda place: content),
+        places={atom: elf.Symbol("f", value=start, size=len(content))},
+        symbol=lambda key: elf.Symbol(key.name, value=start - 16),
+    )
+    assert (verify.shifts(kernel, atom) is not None) == is_same
