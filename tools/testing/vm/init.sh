@@ -22,10 +22,11 @@ if [ -n "${interactive:-}" ]; then
 fi
 
 # One base64 line in for each script; its output in base64 and "exit N" back.
+# Not in this process: the SIGCHLD of an orphan would make read drop half a line.
 exec <>/dev/ttyS1 >&0
 stty raw -echo
 echo "exit 0"
-while read -r script; do
+(while read -r script; do
 	echo "$script" | base64 -d >/tmp/.script
 	sh -e /tmp/.script </dev/null >/tmp/.output 2>&1
 	status=$?
@@ -33,4 +34,5 @@ while read -r script; do
 	# Background jobs may still hold the file open.
 	rm /tmp/.output
 	echo "exit $status"
-done
+done)
+exit
