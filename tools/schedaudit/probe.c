@@ -1,0 +1,214 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Load the BPF programs, tell them the topology, and fetch what they have seen. */
+#include <bpf/bpf.h>
+#include <bpf/btf.h>
+#include <err.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "schedaudit.h"
+#include "schedaudit.skel.h"
+
+#ifndef __x86_64__
+#error "bpf/kernel_types.h has the thread flags of x86-64 only"
+#endif
+
+#define ARRAY_SIZE(array)	(sizeof(array) / sizeof((array)[0]))
+
+/* Exits come first, so that no entry is seen without its exit. */
+static const struct {
+	const char *program;
+	const char *tracepoints[8];	/* the first has to exist, unless it is empty */
+} steps[] = {
+	{ "step_switch", { "sched_switch" } },
+	{ "step_return", { "sys_exit", "kvm_entry" } },
+	{ "step_call", { "sys_enter", "kvm_exit" } },
+	{ "step_resume", { "", "sched_core_resume" } },
+	{ "step_pause", { "", "sched_core_pause" } },
+	{ "step_irq_exit", { "softirq_exit", "irq_handler_exit", "local_timer_exit",
+			     "reschedule_exit", "call_function_exit", "call_function_single_exit",
+			     "irq_work_exit" } },
+	{ "step_irq_entry", { "softirq_entry", "irq_handler_entry", "local_timer_entry",
+			      "reschedule_entry", "call_function_entry",
+			      "call_function_single_entry", "irq_work_entry" } },
+};
+
+static struct schedaudit_bpf *bpf;
+static struct ring_buffer *ring;
+
+static __u64 monotonic(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000000000ULL + now.tv_nsec;
+}
+
+static bool kernel_has_tags(void)
+{
+	struct btf *btf = btf__load_vmlinux_btf();
+	bool found;
+
+	if (!btf)
+		errx(STATUS_ERROR, "this kernel has no BTF. It needs CONFIG_DEBUG_INFO_BTF.");
+
+	found = btf__find_by_name_kind(btf, "cpu_tag_effective_read_u64", BTF_KIND_FUNC) > 0;
+	btf__free(btf);
+
+	return found;
+}
+
+/* The online CPUs of @cpu's core, from a list such as "0-1" or "3,67". None if it is offline. */
+static struct siblings read_siblings(unsigned int cpu)
+{
+	struct siblings siblings = { };
+	unsigned int first, last;
+	char path[96];
+	FILE *file;
+
+	snprintf(path, sizeof(path), "/sys/devices/system/cpu/cpu%u/topology/core_cpus_list", cpu);
+	file = fopen(path, "re");
+	if (!file)
+		return siblings;
+
+	while (fscanf(file, "%u", &first) == 1) {
+		if (fgetc(file) != '-' || fscanf(file, "%u,", &last) != 1)
+			last = first;
+		for (; first <= last; first++) {
+			if (siblings.count == MAX_THREADS)
+				errx(STATUS_ERROR, "a core may have at most %d CPUs", MAX_THREADS);
+			siblings.cpus[siblings.count++] = first;
+		}
+	}
+	fclose(file);
+
+	return siblings;
+}
+
+/* A core only ever grows here: an offline CPU looks like an idle one. */
+static void read_topology(struct audit *audit)
+{
+	for (unsigned int cpu = 0; cpu < audit->nr_cpus; cpu++) {
+		struct siblings now = read_siblings(cpu), known;
+		int map = bpf_map__fd(bpf->maps.topology);
+
+		if (bpf_map_lookup_elem(map, &cpu, &known) || now.count <= known.count)
+			continue;
+
+		bpf_map_update_elem(map, &cpu, &now, BPF_ANY);
+		audit->cores[now.cpus[0]].siblings = now;
+		audit->grown |= audit->start && now.count > 1;
+	}
+}
+
+static struct bpf_program *step_program(size_t step)
+{
+	return bpf_object__find_program_by_name(bpf->obj, steps[step].program);
+}
+
+static void attach_steps(void)
+{
+	for (size_t step = 0; step < ARRAY_SIZE(steps); step++) {
+		const char * const *names = steps[step].tracepoints;
+		int program = bpf_program__fd(step_program(step));
+
+		for (int i = !*names[0]; names[i]; i++) {
+			int link = bpf_raw_tracepoint_open(names[i], program);
+
+			if (link < 0 && (!i || errno != ENOENT))
+				err(STATUS_ERROR, "cannot attach to the tracepoint %s", names[i]);
+		}
+	}
+}
+
+static void load_programs(struct audit *audit, size_t buffer)
+{
+	struct bpf_map *by_cpu[] = {
+		bpf->maps.topology, bpf->maps.cores, bpf->maps.lost, bpf->maps.cpus,
+	};
+
+	bpf->rodata->tenancy = audit->tenancy;
+	bpf_map__set_max_entries(bpf->maps.samples, buffer);
+	for (size_t i = 0; i < ARRAY_SIZE(by_cpu); i++)
+		bpf_map__set_max_entries(by_cpu[i], audit->nr_cpus);
+	for (size_t step = 0; step < ARRAY_SIZE(steps); step++)
+		bpf_program__set_autoload(step_program(step), audit->watch_kernel);
+
+	if (schedaudit_bpf__load(bpf))
+		errx(STATUS_ERROR, "cannot load the BPF programs: %s. %s", strerror(errno),
+		     "They need root, CONFIG_BPF_EVENTS, and kernel.kptr_restrict below 2.");
+}
+
+static int take_sample(void *audit, void *sample, size_t size)
+{
+	audit_sample(audit, sample);
+
+	return 0;
+}
+
+void probe_start(struct audit *audit, const __u64 *named, size_t nr_named, size_t buffer)
+{
+	if (geteuid())
+		errx(STATUS_ERROR, "watching the scheduler needs root. Run it with sudo.");
+
+	audit->tenancy = kernel_has_tags() ? TENANCY_TAGGED : TENANCY_TOP_LEVEL;
+	if (nr_named)
+		audit->tenancy = TENANCY_NAMED;
+
+	audit->nr_cpus = libbpf_num_possible_cpus();
+	audit->cores = calloc(audit->nr_cpus, sizeof(*audit->cores));
+	bpf = schedaudit_bpf__open();
+	if (!audit->cores || !bpf)
+		err(STATUS_ERROR, "cannot start");
+
+	load_programs(audit, buffer);
+	read_topology(audit);
+	for (size_t i = 0; i < nr_named; i++)
+		bpf_map_update_elem(bpf_map__fd(bpf->maps.named), &named[i], &(bool){ 1 }, BPF_ANY);
+
+	if (audit->watch_kernel)
+		attach_steps();
+
+	ring = ring_buffer__new(bpf_map__fd(bpf->maps.samples), take_sample, audit, NULL);
+	audit->start = monotonic();
+	if (!ring || schedaudit_bpf__attach(bpf))
+		err(STATUS_ERROR, "cannot attach to the scheduler's tracepoints");
+}
+
+void probe_drain(struct audit *audit)
+{
+	audit->now = monotonic();
+	ring_buffer__consume(ring);
+}
+
+/* Bring everything in @audit up to the time of the last probe_drain(). */
+static void collect(struct audit *audit)
+{
+	int exposure = bpf_map__fd(bpf->maps.exposure);
+	struct account_key key, *previous = NULL;
+
+	audit_advance(audit, audit->now);
+
+	for (unsigned int cpu = 0; cpu < audit->nr_cpus; cpu++)
+		bpf_map_lookup_elem(bpf_map__fd(bpf->maps.lost), &cpu, &audit->cores[cpu].lost);
+
+	for (; !bpf_map_get_next_key(exposure, previous, &key); previous = &key)
+		bpf_map_lookup_elem(exposure, &key, &audit_account(audit, key)->beside_kernel);
+}
+
+void probe_refresh(struct audit *audit)
+{
+	collect(audit);
+	read_topology(audit);
+}
+
+void probe_stop(struct audit *audit)
+{
+	audit->now = monotonic();
+	schedaudit_bpf__detach(bpf);
+	ring_buffer__consume(ring);
+	probe_refresh(audit);
+}
