@@ -4,7 +4,7 @@ define HELP
 Targets:
   demo      Build, boot, and show tagging, stealing and a live scheduler swap
   test      Lint, type check, unit tests and guest tests
-  bench     Measure the live swap; needs a quiet machine
+  bench     Measure the swap, stealing and tenants; needs a quiet machine and 45 minutes
   lint      Only ruff, mypy, shellcheck and checkpatch
   kernel    Build the patched kernel; build/kernel/ is its Kbuild output tree
   run       A shell in a guest on that kernel; 'exit' leaves it
@@ -19,9 +19,10 @@ Variables:
   LINUX=PATH            A 6.12.y source tree or tarball [Debian's linux-source-6.12]
   KCONFIG=FILE          kernel, run: start from this configuration
   FLAVOUR=lockdep       kernel, run: the kernel with lock checking, at build/kernel-lockdep/
+  FLAVOUR=unpatched     kernel, run: the same without the series, at build/kernel-unpatched/
   MACHINE='OPTIONS'     run: the guest, such as '--nodes 2 --cores 4 --threads 2 --file x.ko'
   TESTS='OPTIONS'       test: options for pytest, such as '-k steal'
-  BENCH='NAMES'         bench: some of pause, cost, busy and build
+  BENCH='NAMES'         bench: some of those in Documentation/figures.rst, such as 'pause missed'
   SIGNOFF=1             series: make you the author and add your Signed-off-by
   SCHEDKIT_CACHE=DIR    Where builds and downloads are kept [~/.cache/schedkit]
   SCHEDKIT_ACCEL=NAME   kvm, tcg or tcg-single [kvm where it works, else tcg]
@@ -54,6 +55,7 @@ bench: deps
 # The tests would build the kernels too, but pytest would hide the progress.
 test: lint
 	@KCONFIG= FLAVOUR=default $(PYTHON) -m scripts kernel
+	@KCONFIG= FLAVOUR=unpatched $(PYTHON) -m scripts kernel
 	@KCONFIG= FLAVOUR=lockdep $(PYTHON) -m scripts kernel
 	@$(PYTHON) -m pytest -v $(TESTS)
 

@@ -55,9 +55,10 @@ add_backports() {
 
 install_debian() {
 	local release=$1 gcc=$2 package missing=()
-	local packages=(bc binutils bison busybox-static ca-certificates dwarves flex g++ gcc
-		"gcc-$gcc-plugin-dev" git libbpf-dev libc6-dev libelf-dev libssl-dev openssl perl python3
-		python3-venv quilt rsync rt-tests shellcheck xz-utils zstd)
+	local packages=(bc binutils bison bpftool busybox-static ca-certificates clang runc dwarves
+		flex g++ gcc "gcc-$gcc-plugin-dev" git jq libbpf-dev libc6-dev libelf-dev libssl-dev
+		openssl perl python3 python3-venv quilt rsync rt-tests shellcheck spin sysbench
+		systemd xz-utils zstd)
 
 	[ -n "${LINUX:-}" ] || packages+=(linux-source-6.12)
 	for package in "${packages[@]}"; do
@@ -83,9 +84,9 @@ install_debian() {
 
 list_missing() {
 	local tool header missing=()
-	for tool in bc bison busybox chrt flex g++ gcc git hackbench ld openssl pahole perl python3 \
-		quilt rsync shellcheck xz zstd; do
-		command -v "$tool" >/dev/null || missing+=("$tool")
+	for tool in bc bison bpftool busybox chrt clang runc cyclictest flex g++ gcc git hackbench jq \
+		ld openssl pahole perl python3 quilt rsync shellcheck spin sysbench systemctl xz zstd; do
+		PATH=$PATH:/usr/sbin command -v "$tool" >/dev/null || missing+=("$tool")
 	done
 	for header in bpf/bpf.h gelf.h openssl/evp.h; do
 		gcc -E -include "$header" -x c /dev/null &>/dev/null || missing+=("the header $header")

@@ -5,6 +5,8 @@ import json
 import os
 import re
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from plugsched import host
@@ -13,7 +15,10 @@ from plugsched.errors import Error
 from . import patches, series
 from .linux import ROOT, Linux, link, locate
 
-FLAVOURS = {"default": [], "lockdep": ["lockdep.config"]}
+FLAVOURS = {"default": [], "lockdep": ["lockdep.config"], "unpatched": ["unpatched.config"]}
+# The series only fills a hole in task_struct here, which changes no instruction. Keeping it
+# lets the unpatched kernel reuse nearly every object of the default one.
+_KEPT_WHEN_UNPATCHED = "include/linux/sched.h"
 _BUILDER = {"KBUILD_BUILD_USER": "schedkit", "KBUILD_BUILD_HOST": "schedkit"}
 
 
@@ -44,6 +49,24 @@ def _update(target: Path, source: Path) -> None:
         host.write_atomically(target, source.read_bytes())
 
 
+@contextmanager
+def _series_reverted(linux: Linux, source: Path) -> Iterator[None]:
+    """In place, because Kbuild reuses no object whose source had another path."""
+    edited = {path for patch in patches.load(ROOT) for path in patch.edited_files}
+    saved = {
+        path: ((source / path).read_bytes(), (source / path).stat())
+        for path in edited - {_KEPT_WHEN_UNPATCHED}
+    }
+    try:
+        for path in saved:
+            _update(source / path, linux.pristine / path)
+        yield
+    finally:
+        for path, (text, stat) in saved.items():
+            host.write_atomically(source / path, text)
+            os.utime(source / path, ns=(stat.st_atime_ns, stat.st_mtime_ns))
+
+
 def _configure(source: Path, output: Path, base: str | None, fragments: str) -> None:
     make = ("make", "-s", "-C", source, f"O={output}")
     if base is None:
@@ -52,13 +75,21 @@ def _configure(source: Path, output: Path, base: str | None, fragments: str) -> 
     else:
         (output / ".config").write_text(f"{base}\n{fragments}")
         host.run(*make, "olddefconfig")
-    asked = dict(re.findall(r"^(CONFIG_\w+)=(.*)", fragments, re.MULTILINE))
+    asked = dict(re.findall(r"^(?:# )?(CONFIG_\w+)(?:=(.*)| is not set)", fragments, re.MULTILINE))
     got = (output / ".config").read_text().splitlines()
-    if lost := [name for name, value in asked.items() if f"{name}={value}" not in got]:
+    if lost := [name for name, value in asked.items() if value and f"{name}={value}" not in got]:
         raise Error(
             f"The configuration cannot have {', '.join(lost)}. Enable what they depend on, "
             "such as CONFIG_64BIT, CONFIG_SMP and CONFIG_CGROUPS."
         )
+
+
+def _reuse_objects(source: Path, output: Path, seed: Path) -> None:
+    """Kbuild links objtool again in a copied tree, which would outdate every object."""
+    host.run("make", "-s", f"-j{host.JOBS}", "-C", source, f"O={output}", "prepare", env=_BUILDER)
+    linked = (seed / "tools/objtool/objtool").stat().st_mtime_ns
+    for path in (output / "tools/objtool").rglob("*"):
+        os.utime(path, ns=(linked, linked))
 
 
 def _compile(source: Path, output: Path) -> None:
@@ -98,19 +129,26 @@ def build(flavour: str = "default", kconfig: Path | None = None) -> Path:
     fragments = "".join((ROOT / "kernel/configs" / name).read_text() for name in names)
     linux = locate()
     output = linux.cache / (f"{flavour}-{host.digest(str(kconfig))}" if kconfig else flavour)
+    seed = build("default", kconfig) if flavour == "unpatched" else None
 
     with host.locked(linux.cache / "src"):
         fingerprint = linux.fingerprint()
         source = sync_source(linux, fingerprint)
         tools = (host.run(tool, "--version") for tool in ("gcc", "ld", "pahole"))
-        key = host.digest(fingerprint, patches.fingerprint(ROOT), base or "", fragments, *tools)
+        edits = (source / _KEPT_WHEN_UNPATCHED).read_text() if seed else patches.fingerprint(ROOT)
+        key = host.digest(fingerprint, edits, base or "", fragments, *tools)
         stamp = output / "inputs"
         products = (stamp, output / "vmlinux", output / "arch/x86/boot/bzImage")
         if not all(path.exists() for path in products) or stamp.read_text() != key:
             output.mkdir(exist_ok=True)
             stamp.unlink(missing_ok=True)
-            _configure(source, output, base, fragments)
-            _compile(source, output)
+            with _series_reverted(linux, source) if seed else nullcontext():
+                if seed:
+                    host.run("rsync", "-a", "--delete", "--exclude=/inputs", f"{seed}/", output)
+                _configure(source, output, base, fragments)
+                if seed:
+                    _reuse_objects(source, output, seed)
+                _compile(source, output)
             stamp.write_text(key)
     link("kernel" if flavour == "default" else f"kernel-{flavour}", output)
     return output

@@ -40,10 +40,18 @@ def check() -> None:
                 "--ignore=FILE_PATH_CHANGES",
                 *exported,
             ),
-            "checkpatch on the runtime and test programs": (
+            "checkpatch on the modules": (
                 *checkpatch,
                 "--file",
-                *_files("plugsched/runtime/*.[chS]", "tools/**/*.[ch]"),
+                *_files("plugsched/runtime/*.[chS]", "plugsched/examples/*/*_module.c"),
+                *_files("tools/bench/*.c", "tools/testing/modules/*.[ch]"),
+            ),
+            # Outside the kernel there is no BIT() or READ_ONCE(), and libbpf binds externs.
+            "checkpatch on the programs": (
+                *checkpatch,
+                "--ignore=BIT_MACRO,VOLATILE,AVOID_EXTERNS",
+                "--file",
+                *_files("tools/schedaudit/**/*.[ch]", "tools/testing/programs/*.[ch]"),
             ),
         }
         failed = []

@@ -146,8 +146,10 @@ static int cpu_tag_write_u64(struct cgroup_subsys_state *css, struct cftype *cft
 	if (tagged)
 		sched_core_get();
 
+	WRITE_ONCE(tg->core_tag_changing, true);
 	WRITE_ONCE(tg->core_tagged, tagged);
 	core_tag_update_tasks(css);
+	WRITE_ONCE(tg->core_tag_changing, false);
 
 	if (!tagged) {
 		/* Wait for core_tag_update_task() calls that still saw the tag. */

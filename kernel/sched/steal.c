@@ -22,7 +22,7 @@
 
 struct steal_llc {
 	struct sparsemask	*overloaded;
-	struct list_head	node;
+	struct steal_llc	*next;		/* a ring of all, replaced together */
 	struct rcu_head		rcu;
 	int			cpus[];		/* the CPU behind each bit */
 };
@@ -40,7 +40,7 @@ DEFINE_STATIC_KEY_FALSE(sched_steal_active);
 static DEFINE_PER_CPU_ALIGNED(struct steal_cpu, steal_cpus);
 
 static DEFINE_MUTEX(steal_mutex);
-static LIST_HEAD(steal_llcs);
+static struct steal_llc *steal_llcs;
 static unsigned int sysctl_sched_steal = 1;
 static unsigned int sysctl_sched_steal_node_limit = 2;
 
@@ -124,9 +124,30 @@ static bool steal_core_allows(struct task_struct *p, struct rq *src, struct rq *
 }
 #endif
 
-/* Cache hotness is no reason to refuse: both CPUs share the cache. */
-static bool steal_allowed(struct task_struct *p, struct rq *src, struct rq *dst)
+/* One search. The thief's lock is dropped only once there is a victim to try. */
+struct steal_env {
+	struct rq		*rq;
+	struct rq_flags		*rf;
+	struct sched_domain	*sd;		/* no victim lies outside */
+	unsigned int		tries;
+	bool			stolen;
+
+	/* Optional: does moving @p pay? Called with @src locked. */
+	bool (*pays)(struct steal_env *env, struct task_struct *p, struct rq *src);
+};
+
+/* A task that needs a big CPU would be a misfit on a smaller one. */
+static bool steal_capacity_allows(struct task_struct *p, struct rq *src, struct rq *dst)
 {
+	return !sched_asym_cpucap_active() || task_fits_cpu(p, cpu_of(dst)) ||
+	       arch_scale_cpu_capacity(cpu_of(dst)) >= arch_scale_cpu_capacity(cpu_of(src));
+}
+
+/* Cache hotness is no reason to refuse: both CPUs share the cache. */
+static bool steal_allowed(struct steal_env *env, struct task_struct *p, struct rq *src)
+{
+	struct rq *dst = env->rq;
+
 	if (task_on_cpu(src, p) || p->se.sched_delayed)
 		return false;
 
@@ -139,12 +160,53 @@ static bool steal_allowed(struct task_struct *p, struct rq *src, struct rq *dst)
 	if (throttled_lb_pair(task_group(p), cpu_of(src), cpu_of(dst)))
 		return false;
 
-	return steal_core_allows(p, src, dst);
+	if (!steal_capacity_allows(p, src, dst) || !steal_core_allows(p, src, dst))
+		return false;
+
+	return !env->pays || env->pays(env, p, src);
 }
 
-static struct task_struct *steal_detach(struct rq *src, struct rq *dst)
+/* Is @p SCHED_IDLE, or below a group with cpu.idle? */
+static bool steal_task_is_idle(struct task_struct *p)
+{
+	struct sched_entity *se = &p->se;
+
+	for_each_sched_entity(se) {
+		if (se_is_idle(se))
+			return true;
+	}
+
+	return false;
+}
+
+static struct task_struct *steal_choose(struct steal_env *env, struct rq *src)
 {
 	unsigned int budget = sysctl_sched_nr_migrate;
+	struct task_struct *p, *idle = NULL;
+
+	/* The tail has gone longest without running. Interrupts are off: be brief. */
+	list_for_each_entry_reverse(p, &src->cfs_tasks, se.group_node) {
+		if (!budget--) {
+			/* Start the next search here, or tasks that stay would block each one. */
+			list_move(&src->cfs_tasks, &p->se.group_node);
+			break;
+		}
+
+		if (!steal_allowed(env, p, src))
+			continue;
+
+		/* Idle tasks gather at the tail, and must not get a CPU ahead of others. */
+		if (!src->cfs.idle_h_nr_running || !steal_task_is_idle(p))
+			return p;
+
+		idle = idle ?: p;
+	}
+
+	return idle;
+}
+
+static struct task_struct *steal_detach(struct steal_env *env, struct rq *src)
+{
 	struct task_struct *p;
 
 	guard(rq_lock)(src);
@@ -152,30 +214,16 @@ static struct task_struct *steal_detach(struct rq *src, struct rq *dst)
 	if (!steal_rq_overloaded(src) || !cpu_active(cpu_of(src)))
 		return NULL;
 
-	/* The tail has gone longest without running. Interrupts are off: be brief. */
-	list_for_each_entry_reverse(p, &src->cfs_tasks, se.group_node) {
-		if (!budget--)
-			break;
-
-		if (steal_allowed(p, src, dst)) {
-			update_rq_clock(src);
-			deactivate_task(src, p, DEQUEUE_NOCLOCK);
-			set_task_cpu(p, cpu_of(dst));
-			return p;
-		}
+	update_rq_clock(src);
+	p = steal_choose(env, src);
+	if (p) {
+		trace_sched_steal(p, cpu_of(src), cpu_of(env->rq));
+		deactivate_task(src, p, DEQUEUE_NOCLOCK);
+		set_task_cpu(p, cpu_of(env->rq));
 	}
 
-	return NULL;
+	return p;
 }
-
-/* One search. The thief's lock is dropped only once there is a victim to try. */
-struct steal_env {
-	struct rq		*rq;
-	struct rq_flags		*rf;
-	struct sched_domain	*sd;
-	unsigned int		tries;
-	bool			stolen;
-};
 
 /* Returns true when the search is over. */
 static bool steal_from(struct steal_env *env, int cpu)
@@ -193,7 +241,7 @@ static bool steal_from(struct steal_env *env, int cpu)
 		raw_spin_rq_unlock(rq);
 	}
 
-	p = steal_detach(cpu_rq(cpu), rq);
+	p = steal_detach(env, cpu_rq(cpu));
 	if (p) {
 		attach_one_task(rq, p);
 		env->stolen = true;
@@ -241,6 +289,39 @@ static void steal_search(struct steal_env *env, struct steal_llc *llc, unsigned 
 		steal_from_range(env, llc, 0, own_bit);
 }
 
+/* Should @rq, the local run queue, look for a task? */
+static bool steal_wanted_by(struct rq *rq)
+{
+	return __this_cpu_read(steal_cpus.llc) && !steal_rq_has_work(rq) && cpu_active(cpu_of(rq));
+}
+
+/* End a search, with the thief's lock held again. Returns as __sched_steal() does. */
+static int steal_finish(struct steal_env *env)
+{
+	struct rq *rq = env->rq;
+
+	if (!env->tries)
+		return 0;
+
+	raw_spin_rq_lock(rq);
+	rq_repin_lock(rq, env->rf);
+
+	/* The task may have "preempted" a delayed sleeper. The next schedule() is far off. */
+	rq_clock_cancel_skipupdate(rq);
+
+	if (env->stolen)
+		schedstat_inc(this_cpu_ptr(&steal_cpus)->nr_stolen);
+	else
+		schedstat_inc(this_cpu_ptr(&steal_cpus)->nr_failed);
+
+	if (!rq->nr_running)
+		return 0;
+
+	rq->idle_stamp = 0;
+
+	return rq->nr_running == rq->cfs.h_nr_queued ? 1 : -1;
+}
+
 /*
  * If @rq, the local run queue, has nothing to run, try to bring it one task.
  *
@@ -254,7 +335,7 @@ int __sched_steal(struct rq *rq, struct rq_flags *rf)
 	struct steal_cpu *sc = this_cpu_ptr(&steal_cpus);
 	struct steal_env env = { .rq = rq, .rf = rf };
 
-	if (!sc->llc || steal_rq_has_work(rq) || !cpu_active(cpu_of(rq)))
+	if (!steal_wanted_by(rq))
 		return 0;
 
 	guard(rcu)();
@@ -264,23 +345,8 @@ int __sched_steal(struct rq *rq, struct rq_flags *rf)
 		return 0;
 
 	steal_search(&env, sc->llc, sc->bit);
-	if (!env.tries)
-		return 0;
 
-	raw_spin_rq_lock(rq);
-	rq_repin_lock(rq, rf);
-
-	if (env.stolen)
-		schedstat_inc(sc->nr_stolen);
-	else
-		schedstat_inc(sc->nr_failed);
-
-	if (!rq->nr_running)
-		return 0;
-
-	rq->idle_stamp = 0;
-
-	return rq->nr_running == rq->cfs.h_nr_queued ? 1 : -1;
+	return steal_finish(&env);
 }
 
 /* Bring the key into line with the switch and the node limit. */
@@ -288,6 +354,7 @@ static void steal_update_key(void)
 {
 	static bool was_limited;
 	bool limited = num_online_nodes() > sysctl_sched_steal_node_limit;
+	bool wanted = sysctl_sched_steal && !limited;
 	int cpu;
 
 	lockdep_assert_held(&steal_mutex);
@@ -297,13 +364,13 @@ static void steal_update_key(void)
 			num_online_nodes(), sysctl_sched_steal_node_limit);
 	was_limited = limited;
 
-	if (limited || !sysctl_sched_steal) {
+	if (wanted == static_key_enabled(&sched_steal_active))
+		return;
+
+	if (!wanted) {
 		static_branch_disable_cpuslocked(&sched_steal_active);
 		return;
 	}
-
-	if (static_key_enabled(&sched_steal_active))
-		return;
 
 	/* Nobody kept the bits while the key was off. */
 	static_branch_enable_cpuslocked(&sched_steal_active);
@@ -319,18 +386,25 @@ static void steal_attach_cpu(int cpu, struct steal_llc *llc, unsigned int bit)
 
 	guard(rq_lock_irqsave)(cpu_rq(cpu));
 
-	sc->llc = llc;
+	/* For readers that do not take this lock. They depend on the address. */
+	smp_store_release(&sc->llc, llc);
 	sc->bit = bit;
 	WRITE_ONCE(sc->overloaded, false);
 	__sched_steal_update(cpu_rq(cpu));
 }
 
-static void steal_free_llc(struct rcu_head *rcu)
+static void steal_free_ring(struct rcu_head *rcu)
 {
-	struct steal_llc *llc = container_of(rcu, struct steal_llc, rcu);
+	struct steal_llc *last = container_of(rcu, struct steal_llc, rcu);
+	struct steal_llc *llc, *next = last->next;
 
-	kfree(llc->overloaded);
-	kfree(llc);
+	last->next = NULL;
+
+	while ((llc = next)) {
+		next = llc->next;
+		kfree(llc->overloaded);
+		kfree(llc);
+	}
 }
 
 static struct steal_llc *steal_alloc_llc(const struct cpumask *span)
@@ -355,52 +429,65 @@ static struct steal_llc *steal_alloc_llc(const struct cpumask *span)
 	return llc;
 }
 
-/* Give the CPUs of @span a new bitmap. Without memory they just do not steal. */
-static void steal_build_llc(const struct cpumask *span)
+/* A bitmap for each cache domain. Without memory, its CPUs just do not steal. */
+static struct steal_llc *steal_alloc_ring(void)
 {
-	struct steal_llc *llc = steal_alloc_llc(span);
-	unsigned int bit = 0;
+	struct steal_llc *llc, *ring = NULL;
 	int cpu;
 
-	if (llc)
-		list_add(&llc->node, &steal_llcs);
+	for_each_possible_cpu(cpu) {
+		struct sched_domain *sd;
 
-	for_each_cpu(cpu, span)
-		steal_attach_cpu(cpu, llc, bit++);
+		sd = rcu_dereference_protected(per_cpu(sd_llc, cpu),
+					       lockdep_is_held(&sched_domains_mutex));
+		if (!sd || cpu != cpumask_first(sched_domain_span(sd)))
+			continue;
+
+		llc = steal_alloc_llc(sched_domain_span(sd));
+		if (!llc)
+			continue;
+
+		ring = ring ?: llc;
+		llc->next = ring->next;
+		ring->next = llc;
+	}
+
+	return ring;
+}
+
+/* Move every CPU over to @ring, which may be NULL, and free the old one. */
+static void steal_replace_ring(struct steal_llc *ring)
+{
+	static struct cpumask left;
+	struct steal_llc *llc;
+	unsigned int bit;
+	int cpu;
+
+	lockdep_assert_held(&steal_mutex);
+
+	cpumask_copy(&left, cpu_possible_mask);
+
+	for (llc = ring; llc; llc = llc->next == ring ? NULL : llc->next) {
+		for (bit = 0; bit < llc->overloaded->size; bit++) {
+			steal_attach_cpu(llc->cpus[bit], llc, bit);
+			__cpumask_clear_cpu(llc->cpus[bit], &left);
+		}
+	}
+
+	for_each_cpu(cpu, &left)
+		steal_attach_cpu(cpu, NULL, 0);
+
+	if (steal_llcs)
+		call_rcu(&steal_llcs->rcu, steal_free_ring);
+	steal_llcs = ring;
 }
 
 /* The sched domains have changed. The caller holds the CPU hotplug lock. */
 void sched_steal_rebuild(void)
 {
-	static struct cpumask done;
-	struct steal_llc *llc, *next;
-	LIST_HEAD(old);
-	int cpu;
-
 	guard(mutex)(&steal_mutex);
 
-	list_splice_init(&steal_llcs, &old);
-	cpumask_clear(&done);
-
-	for_each_possible_cpu(cpu) {
-		struct sched_domain *sd;
-
-		if (cpumask_test_cpu(cpu, &done))
-			continue;
-
-		sd = rcu_dereference_protected(per_cpu(sd_llc, cpu),
-					       lockdep_is_held(&sched_domains_mutex));
-		if (sd) {
-			steal_build_llc(sched_domain_span(sd));
-			cpumask_or(&done, &done, sched_domain_span(sd));
-		} else {
-			steal_attach_cpu(cpu, NULL, 0);
-		}
-	}
-
-	list_for_each_entry_safe(llc, next, &old, node)
-		call_rcu(&llc->rcu, steal_free_llc);
-
+	steal_replace_ring(steal_alloc_ring());
 	steal_update_key();
 }
 
@@ -421,16 +508,6 @@ void sched_steal_switch_cpuslocked(bool on)
 {
 	steal_set(&sysctl_sched_steal, on);
 }
-
-static int __init setup_sched_steal_node_limit(char *str)
-{
-	if (kstrtouint(str, 0, &sysctl_sched_steal_node_limit))
-		pr_warn("sched: sched_steal_node_limit=%s is not a number of nodes, keeping %u\n",
-			str, sysctl_sched_steal_node_limit);
-
-	return 1;
-}
-__setup("sched_steal_node_limit=", setup_sched_steal_node_limit);
 
 #ifdef CONFIG_SYSCTL
 static int steal_sysctl_handler(const struct ctl_table *table, int write,
@@ -469,12 +546,4 @@ static struct ctl_table steal_sysctls[] = {
 		.proc_handler	= steal_sysctl_handler,
 	},
 };
-
-static int __init steal_sysctl_init(void)
-{
-	register_sysctl_init("kernel", steal_sysctls);
-
-	return 0;
-}
-late_initcall(steal_sysctl_init);
 #endif /* CONFIG_SYSCTL */

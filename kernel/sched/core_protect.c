@@ -1,0 +1,384 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Kernel protection: while a CPU is in the kernel, its SMT siblings run no
+ * untrusted user or guest code. A task is untrusted if it has a tag or a cookie.
+ *
+ * Each CPU publishes where it is, with interrupts off. There are no locks, and
+ * no nesting counts: a new task leaves the kernel without having entered it.
+ *
+ * Ordering
+ *
+ *	entering			leaving, untrusted
+ *
+ *	store INSIDE			store UNTRUSTED
+ *	smp_mb()			smp_mb()
+ *	load the siblings		load the siblings
+ *	kick those UNTRUSTED		if one is INSIDE, store OUTSIDE and wait
+ *
+ * One of the two sees the other. A kick is an interrupt that does nothing, but
+ * makes its target leave the kernel once more.
+ *
+ * Progress
+ *
+ * A CPU that waits to leave is OUTSIDE, so two of them do not wait for each
+ * other. It has interrupts on and gives way to any pending work. It holds no
+ * lock, but for a vCPU's mutex: see core_protect_end_spinning().
+ *
+ * A kick is a kernel entry itself, and would kick back if its sender were in
+ * user mode again, without end. So nobody leaves while a kick is on its way.
+ *
+ * In strict mode the entering CPU also waits, with interrupts off, until no
+ * sibling is UNTRUSTED. It has published INSIDE by then, so it is not waited
+ * for in turn, and an UNTRUSTED CPU waits for nothing.
+ */
+
+/* An NMI, an SMI or a hypervisor can hold a sibling up for any length of time. */
+#define CORE_PROTECT_TIMEOUT	(100 * NSEC_PER_MSEC)
+
+enum core_place {
+	CORE_OUTSIDE,		/* idle, paused, or running trusted code */
+	CORE_INSIDE,
+	CORE_UNTRUSTED,
+};
+
+/* What the siblings poll. */
+struct core_protect_shared {
+	enum core_place		place;
+	unsigned int		entries;
+	struct irq_work		kick;
+};
+
+struct core_protect_local {
+	unsigned int		way;		/* how the task context got in */
+	bool			paused;
+	unsigned int		sibling_entries;
+	u64			paused_ns;
+	u64			nr_pauses;
+	u64			nr_kicks;
+	u64			nr_timeouts;
+};
+
+static void core_protect_kicked(struct irq_work *work)
+{
+}
+
+static DEFINE_PER_CPU_ALIGNED(struct core_protect_shared, core_protect_shared) = {
+	.kick = IRQ_WORK_INIT_HARD(core_protect_kicked),
+};
+
+static DEFINE_PER_CPU(struct core_protect_local, core_protect_local) = {
+	.way = CORE_PROTECT_SYSCALL,
+};
+
+DEFINE_STATIC_KEY_FALSE(core_protect_key);
+EXPORT_SYMBOL_GPL(core_protect_key);
+
+/* The mode in force. It is 0, and every CPU OUTSIDE, while the key changes. */
+static unsigned int core_protect_mode __read_mostly;
+
+static enum core_place core_place_of(int cpu)
+{
+	return READ_ONCE(per_cpu(core_protect_shared, cpu).place);
+}
+
+static void core_protect_go_outside(void)
+{
+	/* The kernel's work comes first. Pairs with the barrier in core_protect_try_leave(). */
+	smp_store_release(this_cpu_ptr(&core_protect_shared.place), CORE_OUTSIDE);
+}
+
+static void core_protect_await(int cpu)
+{
+	u64 start = local_clock();
+
+	while (core_place_of(cpu) == CORE_UNTRUSTED) {
+		if (local_clock() - start > CORE_PROTECT_TIMEOUT) {
+			__this_cpu_inc(core_protect_local.nr_timeouts);
+			trace_sched_core_timeout(cpu);
+			pr_warn_ratelimited("sched: CPU %d did not pause for its sibling\n", cpu);
+			break;
+		}
+		cpu_relax();
+	}
+
+	/* What the kernel loads next comes after the sibling has stopped. */
+	smp_acquire__after_ctrl_dep();
+	barrier_nospec();
+}
+
+static void core_protect_go_inside(unsigned int mode)
+{
+	struct core_protect_shared *own = this_cpu_ptr(&core_protect_shared);
+	const struct cpumask *siblings = cpu_smt_mask(smp_processor_id());
+	int cpu;
+
+	lockdep_assert_irqs_disabled();
+
+	if (own->place == CORE_INSIDE)
+		return;
+
+	WRITE_ONCE(own->entries, own->entries + 1);
+	/* See "Ordering" above. */
+	smp_store_mb(own->place, CORE_INSIDE);
+
+	for_each_cpu(cpu, siblings) {
+		if (core_place_of(cpu) == CORE_UNTRUSTED &&
+		    irq_work_queue_on(&per_cpu(core_protect_shared, cpu).kick, cpu)) {
+			__this_cpu_inc(core_protect_local.nr_kicks);
+			trace_sched_core_kick(cpu);
+		}
+	}
+
+	if (mode & CORE_PROTECT_STRICT) {
+		for_each_cpu(cpu, siblings)
+			core_protect_await(cpu);
+	}
+}
+
+/* This CPU is in the kernel for any of the reasons in @ways. */
+static void core_protect_move(unsigned int ways)
+{
+	unsigned int mode = READ_ONCE(core_protect_mode);
+
+	if (mode & ways)
+		core_protect_go_inside(mode);
+	else
+		core_protect_go_outside();
+}
+
+void __core_protect_enter(unsigned int way)
+{
+	__this_cpu_write(core_protect_local.way, way);
+	core_protect_move(way);
+}
+EXPORT_SYMBOL_GPL(__core_protect_enter);
+
+void __core_protect_idle(bool idle)
+{
+	guard(irqsave)();
+
+	if (idle)
+		core_protect_go_outside();
+	else
+		__core_protect_enter(CORE_PROTECT_SYSCALL);
+}
+
+/* Why the code that an interrupt has hit is in the kernel, if it counts as that. */
+static unsigned int core_protect_interrupted(void)
+{
+	unsigned int ways = in_task() ? 0 : CORE_PROTECT_IRQ;
+
+	if (__this_cpu_read(core_protect_local.paused))
+		return ways;
+
+	/* With need_resched() set, the idle task may be past its exit hook. */
+	if (is_idle_task(current) && !need_resched())
+		return ways;
+
+	return ways | __this_cpu_read(core_protect_local.way);
+}
+
+void __core_protect_irq_enter(void)
+{
+	core_protect_move(core_protect_interrupted() | CORE_PROTECT_IRQ);
+}
+
+void __core_protect_irq_exit(void)
+{
+	core_protect_move(core_protect_interrupted());
+}
+
+static bool core_protect_applies(bool guest)
+{
+	unsigned int mode = READ_ONCE(core_protect_mode);
+
+	if (!(guest ? mode & CORE_PROTECT_KVM : mode))
+		return false;
+
+	/* A change of the key reschedules the task, which then comes here again. */
+	return !core_key_empty(data_race(task_core_key(current)));
+}
+
+/* Is a sibling in the kernel, or any CPU of this core about to take a kick? */
+static bool core_protect_blocked(void)
+{
+	int cpu, self = smp_processor_id();
+
+	for_each_cpu(cpu, cpu_smt_mask(self)) {
+		if (irq_work_is_pending(&per_cpu(core_protect_shared, cpu).kick))
+			return true;
+
+		/* A CPU goes INSIDE before its kick is done; see irq_work_single(). */
+		smp_rmb();
+
+		if (cpu != self && core_place_of(cpu) == CORE_INSIDE)
+			return true;
+	}
+
+	return false;
+}
+
+/**
+ * core_protect_try_leave - leave the kernel, if no sibling is in it
+ * @guest: for guest mode, not user mode
+ *
+ * Return: true if the caller may go on, and must do so without enabling
+ * interrupts. Otherwise it has to wait, or call core_protect_enter().
+ */
+bool core_protect_try_leave(bool guest)
+{
+	lockdep_assert_irqs_disabled();
+
+	if (!core_protect_applies(guest)) {
+		core_protect_go_outside();
+		return true;
+	}
+
+	/* Look first, so as not to attract a kick for nothing. */
+	if (core_protect_blocked())
+		return false;
+
+	/* See "Ordering" above. */
+	smp_store_mb(*this_cpu_ptr(&core_protect_shared.place), CORE_UNTRUSTED);
+
+	return !core_protect_blocked();
+}
+EXPORT_SYMBOL_GPL(core_protect_try_leave);
+
+static void core_protect_account(u64 time)
+{
+	__this_cpu_add(core_protect_local.paused_ns, time);
+
+#ifdef CONFIG_FAIR_GROUP_SCHED
+	guard(rcu)();
+
+	for (struct task_group *tg = task_group(current); tg; tg = tg->parent)
+		tg->cfs_rq[smp_processor_id()]->core_paused_ns += time;
+#endif
+}
+
+static bool core_protect_must_wait(bool guest, unsigned long work)
+{
+	return !(read_thread_flags() & work) && core_protect_applies(guest) &&
+	       core_protect_blocked();
+}
+
+/* Wait for one jiffy at most. Returns for how many nanoseconds. */
+static u64 core_protect_spin(bool guest, unsigned long work)
+{
+	unsigned long until = jiffies + 1;
+	u64 start = local_clock();
+
+	local_irq_enable();
+	do {
+		cpu_relax();
+	} while (core_protect_must_wait(guest, work) && time_before(jiffies, until));
+	local_irq_disable();
+
+	/* This stands in for user mode, which is quiescent too. */
+	rcu_momentary_eqs();
+	rcu_tasks_qs(current, false);
+
+	return local_clock() - start;
+}
+
+/*
+ * A sibling that wants the paused vCPU's mutex would spin for as long as the
+ * owner is on its CPU, which is until the sibling stops. Send it to sleep.
+ */
+static void core_protect_end_spinning(void)
+{
+	int cpu;
+
+	for_each_cpu(cpu, cpu_smt_mask(smp_processor_id())) {
+		if (core_place_of(cpu) == CORE_INSIDE)
+			resched_cpu(cpu);
+	}
+}
+
+static void core_protect_pause(bool guest, unsigned long work)
+{
+	guard(preempt)();
+
+	__this_cpu_write(core_protect_local.paused, true);
+	__this_cpu_inc(core_protect_local.nr_pauses);
+	core_protect_go_outside();
+	trace_sched_core_pause(current);
+
+	for (;;) {
+		core_protect_account(core_protect_spin(guest, work));
+		if (!core_protect_must_wait(guest, work))
+			break;
+		if (guest)
+			core_protect_end_spinning();
+	}
+
+	trace_sched_core_resume(current);
+	__this_cpu_write(core_protect_local.paused, false);
+
+	/* An interrupt may have deferred a wakeup. */
+	tick_nohz_user_enter_prepare();
+}
+
+/**
+ * core_protect_leave - leave the kernel, after the siblings have
+ * @guest: for guest mode, not user mode
+ * @work: the thread flags that end the wait
+ *
+ * This may enable interrupts, so the caller has to read the thread flags again.
+ * It must hold no spinning lock, and not be an RCU reader.
+ *
+ * Return: as core_protect_try_leave(). It is false only with @work pending.
+ */
+bool core_protect_leave(bool guest, unsigned long work)
+{
+	while (!core_protect_try_leave(guest)) {
+		core_protect_pause(guest, work);
+		if (read_thread_flags() & work)
+			return false;
+	}
+
+	return true;
+}
+EXPORT_SYMBOL_GPL(core_protect_leave);
+
+/**
+ * core_protect_sibling_entered - may the core's caches hold a sibling's secrets?
+ *
+ * Return: true if a sibling has entered the kernel since the last call here.
+ */
+bool core_protect_sibling_entered(void)
+{
+	int cpu, self = smp_processor_id();
+	unsigned int entries = 0;
+
+	for_each_cpu(cpu, cpu_smt_mask(self)) {
+		if (cpu != self)
+			entries += READ_ONCE(per_cpu(core_protect_shared, cpu).entries);
+	}
+
+	return this_cpu_xchg(core_protect_local.sibling_entries, entries) != entries;
+}
+EXPORT_SYMBOL_GPL(core_protect_sibling_entered);
+
+/* Put @mode in force on every CPU. The caller serializes. */
+static void core_protect_switch(unsigned int mode)
+{
+	if (mode == core_protect_mode)
+		return;
+
+	if (mode)
+		static_branch_enable(&core_protect_key);
+
+	scoped_guard(preempt) {
+		WRITE_ONCE(core_protect_mode, mode);
+		scoped_guard(irqsave)
+			__core_protect_enter(CORE_PROTECT_SYSCALL);
+
+		/* The end of an interrupt makes each of the others publish its place. */
+		kick_all_cpus_sync();
+	}
+
+	if (!mode)
+		static_branch_disable(&core_protect_key);
+}
