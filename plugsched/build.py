@@ -54,6 +54,23 @@ def _apply(patch: Path, stage: Path) -> None:
     )
 
 
+def _apply_directory(directory: Path, stage: Path) -> None:
+    """Its source files are new in kernel/sched, and its patches make use of them."""
+    patches = sorted(directory.glob("*.patch"))
+    if not patches:
+        raise Error(f"{directory} has no *.patch file. Give --patch a file, or add one there.")
+    for source in sorted(directory.glob("*.[ch]")):
+        target = stage / collect.SCHED / source.name
+        if target.exists():
+            raise Error(
+                f"{directory} adds {source.name}, which this scheduler has already. "
+                "Change an existing file with a patch."
+            )
+        shutil.copyfile(source, target)
+    for patch in patches:
+        _apply(patch, stage)
+
+
 def _plan(workspace: Workspace, boundary: Boundary, stage: Path, keep: Iterable[str]) -> Plan:
     program = atoms.load(collect.recompiled(workspace.target, stage, workspace.baseline, keep))
     refusals.check_types(boundary.kernel.program, program)
@@ -75,7 +92,7 @@ def build(
         workspace.stage(stage)
         host.git(stage, "init", "-q")  # or git would apply patches to a repository further up
         for patch in patches:
-            _apply(patch, stage)
+            (_apply_directory if patch.is_dir() else _apply)(patch, stage)
 
         boundary = workspace.boundary()
         with host.step("Compiling the edited scheduler"):

@@ -94,9 +94,10 @@ def init(
 @click.option(
     "--patch",
     "patches",
-    type=_FILE,
+    type=click.Path(exists=True, path_type=Path),
     multiple=True,
-    help="Apply this patch too, for this build only. May be repeated.",
+    help="Apply this patch too, for this build only, or a directory of patches and new source "
+    "files. May be repeated.",
 )
 @click.option("--name", help="The module's name. Default: that of the output, or plugsched.")
 @click.option("-o", "--output", type=_PATH, metavar="FILE.ko", help="Default: NAME.ko.")

@@ -1,0 +1,1 @@
+../../../kernel/sched/sparsemask.h
