@@ -14,9 +14,19 @@ from scripts.linux import ROOT
 from ..testing import kernels
 from ..testing.vm.guest import once_more_on_emulator_fault
 from ..testing.vm.machine import accelerator
-from .swap import BENCHMARKS, Bench
+from . import overhead, steal, swap, tenants
+from .context import Bench
 
 FORMAT = 1
+BENCHMARKS = {
+    function.__name__: function
+    for function in (
+        *(swap.pause, swap.cost, swap.busy, swap.build),
+        *(overhead.overhead, overhead.search),
+        *(steal.missed, steal.caches, steal.example, steal.throughput, steal.features),
+        *(tenants.sharing, tenants.protection),
+    )
+}
 
 
 @click.command()

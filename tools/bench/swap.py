@@ -5,8 +5,7 @@ import shutil
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 
 from plugsched import host
@@ -16,7 +15,8 @@ from ..testing.edits import Source
 from ..testing.measure import Module, make_cgroups, start, wait_until
 from ..testing.vm.guest import Guest, boot
 from ..testing.vm.machine import COUNTING, Machine
-from .figures import Figure
+from .context import Bench
+from .figures import Figure, time_unit
 
 SLEEPERS = 10_000
 RUNNABLE = (16, 64, 256)
@@ -26,19 +26,6 @@ LOADS = {
     "hackbench": "sh -c 'while :; do hackbench -g 2 -l 50; done'",
     **{kind: f"load {kind} 4" for kind in ("fork", "futex", "affinity", "yield")},
 }
-
-
-@dataclass
-class Bench:
-    directory: Path
-
-    @cached_property
-    def workspace(self) -> kernels.Workspace:
-        return kernels.Workspace.create(kernels.stock(), self.directory / "tree")
-
-    @cached_property
-    def module(self) -> Path:
-        return self.workspace.build("unedited", lambda source: None)
 
 
 def _pauses(module: Module) -> list[float]:
@@ -76,7 +63,7 @@ def pause(bench: Bench) -> Iterator[Figure]:
     with boot(
         kernels.stock().image, Machine(node_megabytes=2048), name="bench-pause", files=files
     ) as guest:
-        unit, module = "ms, emulated" if guest.emulated else "ms", Module(guest, "unedited")
+        unit, module = time_unit(guest, "ms"), Module(guest, "unedited")
         make_cgroups(guest, "load")
         guest.run("insmod /baseline.ko")
         module.load("enable=0")
@@ -110,7 +97,7 @@ def cost(bench: Bench) -> Iterator[Figure]:
         for _ in range(ROUNDS):
             for name in ("module", "built-in"):
                 module.switch(name == "module")
-                samples[name].append(float(guest.run("sleep 1; pingpong 20000")))
+                samples[name].append(float(guest.run("sleep 1; repeat pingpong 20000")))
     ours, theirs = (Figure.median_of(n, found, "instructions") for n, found in samples.items())
     yield from (ours, theirs, ours.over(theirs, at_most=1.02))
 
@@ -154,6 +141,3 @@ def build(bench: Bench) -> Iterator[Figure]:
             "edited", partial(Source.start_with, file=file, function=function, code="mb();")
         )
         yield Figure(f"build after an edit to {file}", time.monotonic() - started, "s", at_most=30)
-
-
-BENCHMARKS = {function.__name__: function for function in (pause, cost, busy, build)}

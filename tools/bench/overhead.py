@@ -1,0 +1,82 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What the series costs in instructions, against the unpatched kernel."""
+
+from collections.abc import Iterator
+from statistics import median
+
+from ..testing import kernels
+from ..testing.measure import FEATURES, start
+from ..testing.vm.guest import Guest, boot
+from ..testing.vm.machine import COUNTING, Machine
+from .context import Bench
+from .figures import Figure
+
+ROUNDS = {"pingpong": 20000, "pipe": 20000, "fork": 500, "syscall": 100000}
+TRACING = "/sys/kernel/tracing"
+
+
+def _count(guest: Guest, kind: str, prefix: str = "taskset 1") -> float:
+    command = f"sleep 1; {prefix} repeat {kind} {ROUNDS[kind]}"
+    return median(float(guest.run(command)) for _ in range(5))
+
+
+def _costs(flavour: str, setting: str) -> dict[str, float]:
+    """Two CPUs, so that there is a cache domain. The second one stays idle."""
+    image, options = kernels.patched(flavour).image, "nokaslr norandmaps"
+    with boot(image, name="bench-overhead", accel=COUNTING, cmdline=options) as guest:
+        guest.run(f"{setting}; sleep 5")
+        found = {kind: _count(guest, kind) for kind in ROUNDS}
+    return found | {"switch": found["pingpong"] - found["pipe"]}
+
+
+def overhead(bench: Bench) -> Iterator[Figure]:
+    """Instructions for a context switch, a fork and a system call, with nothing tagged."""
+    costs = {
+        "unpatched": _costs("unpatched", "true"),
+        "NO_STEAL": _costs("default", f"echo NO_STEAL > {FEATURES}"),
+        "STEAL": _costs("default", "true"),
+    }
+    figures = {
+        (kernel, kind): Figure(f"{kind}, {kernel}", value, "instructions")
+        for kernel, found in costs.items()
+        for kind, value in found.items()
+    }
+    yield from figures.values()
+    for kernel, kind, limit in (
+        ("NO_STEAL", "switch", 1.002),
+        ("NO_STEAL", "pingpong", None),
+        ("NO_STEAL", "fork", 1.002),
+        ("STEAL", "switch", 1.015),
+        ("STEAL", "pingpong", None),
+    ):
+        yield figures[kernel, kind].over(figures["unpatched", kind], limit)
+    more = costs["STEAL"]["syscall"] - costs["unpatched"]["syscall"]
+    yield Figure("more for a system call", more, "instructions", at_most=5)
+
+
+def _durations(guest: Guest, function: str, command: str) -> list[float]:
+    """Instructions for each call, the tracer's own included."""
+    output = guest.run(
+        f"""cd {TRACING}; echo {function} > set_ftrace_filter; echo function_graph > current_tracer
+        {command}; echo 0 > tracing_on
+        sed -n 's/.* \\([0-9.]*\\) us .*/\\1/p' trace | tail -n 300
+        echo nop > current_tracer; echo 1 > tracing_on""",
+        timeout=900,
+    )
+    return [float(microseconds) * 1000 for microseconds in output.split()]
+
+
+def search(bench: Bench) -> Iterator[Figure]:
+    """Instructions to find a task in a cache of 2 to 64 CPUs, by stealing and by balancing."""
+    for cpus in (2, 8, 16, 32, 64):
+        machine, image = Machine(cores=cpus), kernels.patched().image
+        with boot(image, machine, name="bench-search", accel=COUNTING) as guest:
+            tracer = median(_durations(guest, "__do_sys_getppid", "repeat syscall 100"))
+            # The only overloaded CPU has the last bit that the thief looks at, and keeps its tasks.
+            start(guest, "taskset -c 0 load spin 2")
+            wakeups = "taskset -c 1 load burst 1 1"
+            guest.run(f"echo NO_NI_RANDOM > {FEATURES}")
+            for name, function in (("steal", "__sched_steal"), ("balance", "sched_balance_rq")):
+                guest.run(f"echo 2 > {TRACING}/tracing_cpumask")
+                calls = [time - tracer for time in _durations(guest, function, wakeups)]
+                yield Figure(f"{name}, {cpus} CPUs", median(calls), "instructions")
