@@ -1,7 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
 """Set up loads in a guest, and observe its scheduler from user space."""
 
+import json
+import shlex
 from dataclasses import dataclass
+from typing import Any
 
 from .vm.guest import Failed, Guest
 
@@ -14,7 +17,14 @@ SCHEDSTAT_FIELDS = (
     "find_time",
     "steal",
     "steal_fail",
+    "steal_for_core",
+    "steal_far",
+    "steal_numa",
+    "rt_pull_sparse",
+    "newidle_skipped",
+    "found_idle_sparse",
 )
+FEATURES = "/sys/kernel/debug/sched/features"
 _MIN_WINDOWS = 50
 
 
@@ -23,6 +33,18 @@ def make_cgroups(guest: Guest, *names: str) -> None:
     for name in names:
         path = f"{CGROUPS}/{name}"
         guest.run(f"mkdir {path}; echo +cpu > {path}/../cgroup.subtree_control")
+
+
+def make_tenants(guest: Guest, *names: str) -> None:
+    make_cgroups(guest, *names)
+    for name in names:
+        guest.run(f"echo 1 > {CGROUPS}/{name}/cpu.tag")
+
+
+def keep_core_scheduling_on(guest: Guest) -> None:
+    """Switching it patches the entry code, which a busy emulator may not survive."""
+    start(guest, "cookie sleep 100000")
+    guest.run("usleep 300000")
 
 
 def start(guest: Guest, command: str, cgroup: str = "") -> int:
@@ -51,9 +73,35 @@ def overlap(guest: Guest, first: str, second: str, root: str = CGROUPS) -> float
     return float(sum(shared) / sum(windows))
 
 
+def audit(guest: Guest, arguments: str) -> Any:
+    """What schedaudit reports as JSON. Its exit status has to agree."""
+    result = guest.attempt(f"schedaudit --json {arguments} 2>/tmp/audit.errors")
+    if not result.output.startswith("{"):
+        raise Failed(f"FAIL: schedaudit: {guest.run('cat /tmp/audit.errors')}")
+    report = json.loads(result.output)
+    if result.status != {"clean": 0, "violation": 1, "inconclusive": 3}[report["verdict"]]:
+        raise Failed(f"FAIL: schedaudit says {report['verdict']}, with status {result.status}")
+    return report
+
+
+def protect(guest: Guest, mode: str) -> None:
+    guest.run(f"echo {mode} > /proc/sys/kernel/sched_core_kernel_protection")
+
+
+def protection_stats(guest: Guest) -> dict[str, int]:
+    """The columns of /proc/sched_core_protection, summed over the CPUs."""
+    rows = (line.split()[1:] for line in guest.run("cat /proc/sched_core_protection").splitlines())
+    return {name: sum(map(int, column)) for name, *column in zip(*rows, strict=True)}
+
+
+def cpu_stat(guest: Guest, cgroup: str) -> dict[str, int]:
+    lines = guest.run(f"cat {CGROUPS}/{cgroup}/cpu.stat").splitlines()
+    return {name: int(value) for name, value in map(str.split, lines)}
+
+
 def schedstats(guest: Guest) -> dict[str, int]:
-    """Fields 10 to 16 of /proc/schedstat, summed over the CPUs."""
-    rows = [line.split()[10:17] for line in guest.run("grep ^cpu /proc/schedstat").splitlines()]
+    """Fields 10 and up of /proc/schedstat, summed over the CPUs."""
+    rows = [line.split()[10:] for line in guest.run("grep ^cpu /proc/schedstat").splitlines()]
     totals = (sum(map(int, column)) for column in zip(*rows, strict=True))
     return dict(zip(SCHEDSTAT_FIELDS, totals, strict=True))
 
@@ -63,6 +111,27 @@ def steals_during(guest: Guest, command: str) -> int:
     before = schedstats(guest)["steal"]
     guest.run(command)
     return schedstats(guest)["steal"] - before
+
+
+@dataclass(frozen=True)
+class Waits:
+    """What programs/waits.c saw under one setting."""
+
+    idle_entries: int
+    missed: int
+    delay_99_us: int
+
+    @property
+    def missed_share(self) -> float:
+        return self.missed / self.idle_entries
+
+
+def waits(guest: Guest, workers: int, seconds: int, settings: list[str]) -> list[Waits]:
+    """Under bursty load, after each of the shell commands in `settings`."""
+    pid = start(guest, f"load burst {workers}")
+    timeout = 120 + 2 * seconds * len(settings)
+    lines = guest.run(f"waits {seconds} {shlex.join(settings)}; kill {pid}", timeout).splitlines()
+    return [Waits(*map(int, line.split())) for line in lines]
 
 
 def run_times(guest: Guest, pids: list[int], seconds: int) -> list[int]:

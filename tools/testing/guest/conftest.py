@@ -15,7 +15,7 @@ def kernel_named(name):
 
 @pytest.fixture
 def boot(request):
-    """boot(KERNEL, ...) takes "stock", "default" or "lockdep"."""
+    """boot(KERNEL, ...) takes "stock", "default", "lockdep" or "unpatched"."""
     named = partial(vm.boot, name=request.node.name)
     return lambda kernel, *args, **kwargs: named(kernel_named(kernel).image, *args, **kwargs)
 
@@ -29,12 +29,14 @@ def workspace(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def module(workspace):
-    """module(KERNEL, NAME), built once: an edit from edits.py, or the livepatch."""
+    """module(KERNEL, NAME), built once: an edit from edits.py, an example or a plain module."""
 
     @cache
     def build(kernel, name):
-        if name == "livepatch":
-            return workspace(kernel).build_plain(edits.MODULES / "livepatch.c")
+        if (example := kernels.EXAMPLES / name).is_dir():
+            return workspace(kernel).build(name, lambda source: None, "--patch", example)
+        if not hasattr(edits, name):
+            return workspace(kernel).build_plain(edits.MODULES / f"{name}.c")
         return workspace(kernel).build(name, getattr(edits, name))
 
     return build
@@ -55,8 +57,7 @@ def swap_guest(boot, module, kernel):
         machine = Machine(cores=1, threads=2) if smt else Machine(cores=2)
         with boot(kernel, machine, files=files, cmdline=cmdline) as guest:
             if kernel != "stock":
-                measure.make_cgroups(guest, "tenant")
-                guest.run(f"echo 1 > {measure.CGROUPS}/tenant/cpu.tag")
+                measure.make_tenants(guest, "tenant")
                 measure.start(guest, "sh -c 'while usleep 50000; do :; done'", "tenant")
             yield guest, *(measure.Module(guest, name) for name in names)
 

@@ -1,15 +1,24 @@
 # SPDX-License-Identifier: GPL-2.0
 import pytest
 
-from tools.testing.measure import CGROUPS, make_cgroups, schedstats, start, steals_during
+from tools.testing.measure import (
+    CGROUPS,
+    FEATURES,
+    Module,
+    make_cgroups,
+    make_tenants,
+    schedstats,
+    start,
+    steals_during,
+    waits,
+)
 from tools.testing.vm.machine import Machine
 
 BURSTS = "load burst 4 2"
-FEATURES = "/sys/kernel/debug/sched/features"
 
 
 def switches(guest):
-    (feature,) = (name for name in guest.run(f"cat {FEATURES}").split() if "STEAL" in name)
+    (feature,) = (name for name in guest.run(f"cat {FEATURES}").split() if name.endswith("STEAL"))
     return feature, guest.run("sysctl -n kernel.sched_steal")
 
 
@@ -51,7 +60,9 @@ def test_schedstat_fields(boot):
         steals_during(
             guest, "load burst 2 2; load burst 8 2; taskset 1 load spin 2 2 & load burst 2 2"
         )
-        assert all(schedstats(guest).values()), schedstats(guest)
+        counts = list(schedstats(guest).values())
+        assert all(counts[:7]), counts
+        assert not any(counts[7:]), counts
 
 
 def test_affinity_and_domains_are_respected(boot):
@@ -76,15 +87,60 @@ def test_affinity_and_domains_are_respected(boot):
         assert steals_during(guest, BURSTS) > 0
 
 
-def test_stealing_survives_hotplug_throttling_and_switching(boot):
-    with boot("lockdep", Machine(cores=3)) as guest:
+def test_the_bitmap_matches_the_run_queues(boot):
+    with boot("lockdep", Machine(cores=2, threads=2), cmdline="kunit.enable=1") as guest:
+        assert "# sparsemask: pass:4 fail:0 skip:0" in guest.console()
+
         make_cgroups(guest, "limited")
-        guest.run(f"echo 20000 50000 > {CGROUPS}/limited/cpu.max")
-        start(guest, "load burst 4", "limited")
-        start(guest, "load burst 3")
-        guest.run("""for i in 1 2 3; do
-                         echo 0 > /sys/devices/system/cpu/cpu1/online
-                         sysctl -w kernel.sched_steal=0 kernel.sched_steal=1
-                         echo 1 > /sys/devices/system/cpu/cpu1/online
-                     done""")
-        assert steals_during(guest, "sleep 2") > 0
+        make_tenants(guest, "tenant")
+        guest.run(f"echo 10000 30000 > {CGROUPS}/limited/cpu.max")
+        start(guest, "load burst 3", "limited")
+        start(guest, "load burst 2", "tenant")
+        start(guest, "chrt -f 1 load burst 1")
+        changes = (
+            "echo 0 > /sys/devices/system/cpu/cpu1/online",
+            "echo 1 > /sys/devices/system/cpu/cpu1/online",
+            "sysctl -qw kernel.sched_steal=0; usleep 50000; sysctl -qw kernel.sched_steal=1",
+            "echo +cpuset > cgroup.subtree_control; echo 2-3 > limited/cpuset.cpus",
+            "echo root > limited/cpuset.cpus.partition",
+            "echo member > limited/cpuset.cpus.partition",
+        )
+        look = "yes /sys/kernel/debug/sched/steal | head -n 150 | xargs cat | sort -u"
+        seen = set()
+        for change in changes:
+            *rows, _header = guest.run(f"cd {CGROUPS}; {change}; {look}").splitlines()
+            rows = [tuple(map(int, row.split())) for row in rows]
+            for _, _, bit, fair, other_class, forced_idle in rows:
+                assert bit == (fair > 1 or (fair and (other_class or forced_idle))), change
+                seen.add((min(fair, 2), other_class, forced_idle))
+            assert {row[1] for row in rows} == ({0, 2} if "root" in change else {0})
+
+        assert seen >= {(0, 0, 0), (1, 0, 0), (2, 0, 0), (1, 1, 0), (1, 0, 1)}
+        assert steals_during(guest, "sleep 1") > 0
+
+
+def test_isolated_cpus_take_no_part(boot):
+    with boot("default", Machine(cores=4), cmdline="isolcpus=2-3") as guest:
+        assert guest.run("cut -d' ' -f1 /sys/kernel/debug/sched/steal").split() == ["cpu", "0", "1"]
+        assert steals_during(guest, "taskset c load burst 4 1") < 5
+        assert steals_during(guest, "taskset 3 load burst 4 1") > 20
+
+
+def test_the_example_steals_on_a_stock_kernel(boot, module):
+    with boot("stock", files=[module("stock", "steal")]) as guest:
+        steal, cpu = Module(guest, "steal"), "/sys/devices/system/cpu/cpu1/online"
+        settings = {
+            "true": False,
+            "insmod /steal.ko": True,
+            "sysctl -qw kernel.sched_steal=0": False,
+            f"sysctl -qw kernel.sched_steal=1; echo 0 > {cpu}; echo 1 > {cpu}": True,
+            "sysctl -qw kernel.sched_steal_node_limit=0": False,
+            "sysctl -qw kernel.sched_steal_node_limit=1; "
+            f"echo 0 > {steal.path('enabled')}; echo 1 > {steal.path('enabled')}": True,
+        }
+        for setting, seen in zip(settings, waits(guest, 4, 1, list(settings)), strict=True):
+            assert (seen.missed_share < 0.08) == settings[setting], (setting, seen)
+
+        steal.switch(False)
+        steal.remove()
+        assert guest.attempt("sysctl kernel.sched_steal").status

@@ -1,5 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0
-from tools.testing.measure import CGROUPS, make_cgroups, overlap, start, wait_until
+import re
+
+from tools.testing.measure import (
+    CGROUPS,
+    audit,
+    make_cgroups,
+    make_tenants,
+    overlap,
+    start,
+    wait_until,
+)
 from tools.testing.vm.machine import Machine
 
 ONE_CORE = Machine(cores=1, threads=2)
@@ -107,3 +117,49 @@ def test_tagging_a_group_that_forks(boot):
         wait_until(guest, f"rmdir {CGROUPS}/a")
         assert any(not core_scheduling_is_on(guest) for _ in range(30))
         assert "cpu.tag is lost" not in guest.console()
+
+
+def test_selftests(boot):
+    with boot("lockdep", ONE_CORE) as guest:
+        assert "fail:0 xfail:0 xpass:0 skip:0" in guest.run("cpu_tag_test")
+        assert "SUCCESS" in guest.run("cs_prctl_test")
+        # Neither the tag nor the cookie gives an address away.
+        make_tenants(guest, "a")
+        shown = guest.run(f"spawn {CGROUPS}/a cookie grep core_ /proc/self/sched")
+        assert 0 < int(re.search(r"core_tag\s*:\s*(\d+)", shown).group(1)) < 1000
+
+
+def test_tags_hold_beside_everything_else(boot):
+    """schedaudit judges. Each tenant has to run, too."""
+    with boot("lockdep", Machine(cores=2, threads=2)) as guest:
+        make_tenants(guest, "heavy", "quota", "idle", "set", "fifo", "deadline", "forks")
+        guest.run(f"""cd {CGROUPS}; echo +cpuset > cgroup.subtree_control
+            echo 300 > heavy/cpu.weight; echo 5000 20000 > quota/cpu.max
+            echo 1 > idle/cpu.idle; echo 1-2 > set/cpuset.cpus""")
+        loads = {
+            "heavy": "load burst 2",
+            "quota": "load spin 2",
+            "idle": "load spin 1",
+            "set": "load futex 2",
+            "fifo": "chrt -f 1 load burst 1",
+            "deadline": "load deadline 1",
+            "forks": "setsid load fork 1",
+            "": "setsid load burst 1",  # an autogroup
+        }
+        guest.run(f"""cat > /churn <<'END'
+            cd {CGROUPS}
+            for round in 1 2; do
+                for group in heavy idle . forks; do echo $1 > $group/cgroup.procs; done
+                echo 0 > forks/cpu.tag; echo 1 > forks/cpu.tag
+                echo 0 > /sys/devices/system/cpu/cpu2/online
+                echo 1 > /sys/devices/system/cpu/cpu2/online
+            done
+            echo off > /sys/devices/system/cpu/smt/control
+            echo on > /sys/devices/system/cpu/smt/control
+            sleep 1\nEND""")
+        starts = "".join(f"spawn {CGROUPS}/{group} {load} & " for group, load in loads.items())
+        report = audit(guest, f"-- sh -ec '{starts} setsid load spin 1 & sh -e /churn $!'")
+
+        assert report["verdict"] == "clean", report
+        ran = {t["tenant"] for core in report["cores"] for t in core["tenants"] if t["ran_ns"]}
+        assert ran == {f"/{group}" if group else "(host)" for group in loads}

@@ -6,6 +6,8 @@
  */
 #include <err.h>
 #include <linux/futex.h>
+#include <linux/io_uring.h>
+#include <netinet/in.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -99,6 +101,40 @@ static void step_deadline(unsigned int id, unsigned int *seed)
 		rand_r(seed);
 }
 
+static void step_syscall(unsigned int id, unsigned int *seed)
+{
+	syscall(SYS_getppid);
+}
+
+/* Send a datagram to oneself, over the loopback device. */
+static void step_loopback(unsigned int id, unsigned int *seed)
+{
+	struct sockaddr_in self = { AF_INET, 0, { htonl(INADDR_LOOPBACK) } };
+	int udp = socket(AF_INET, SOCK_DGRAM, 0);
+	socklen_t size = sizeof(self);
+
+	if (bind(udp, &self, size) || getsockname(udp, &self, &size) || connect(udp, &self, size))
+		err(1, "loopback");
+	while (write(udp, seed, 1) == 1 && read(udp, seed, 1) == 1)
+		;
+	err(1, "loopback");
+}
+
+/* Have an io_uring thread poll on CPU 0, which never leaves the kernel. */
+static void step_poll(unsigned int id, unsigned int *seed)
+{
+	struct io_uring_params params = {
+		.flags = IORING_SETUP_SQPOLL | IORING_SETUP_SQ_AFF, .sq_thread_idle = 600000,
+	};
+	int ring = syscall(SYS_io_uring_setup, 1, &params);
+
+	/* It polls only after it has been woken from its first sleep. */
+	usleep(100000);
+	if (syscall(SYS_io_uring_enter, ring, 0, 0, IORING_ENTER_SQ_WAKEUP, NULL, 0) < 0)
+		err(1, "io_uring");
+	pause();
+}
+
 static const struct {
 	const char *name;
 	void (*step)(unsigned int id, unsigned int *seed);
@@ -111,6 +147,9 @@ static const struct {
 	{ "futex", step_futex },
 	{ "affinity", step_affinity },
 	{ "deadline", step_deadline },
+	{ "syscall", step_syscall },
+	{ "loopback", step_loopback },
+	{ "poll", step_poll },
 	{ }
 };
 

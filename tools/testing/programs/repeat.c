@@ -1,10 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0
-/* pingpong ROUNDS: print the nanoseconds that passing a byte to and fro takes, each way. */
+/*
+ * repeat KIND ROUNDS: print the nanoseconds that one operation takes.
+ *
+ * pingpong  pass a byte to another process: a write, a read and a context switch
+ * pipe      the same write and read, within one process
+ * fork      start a child that exits, and reap it
+ * syscall   a system call that does next to nothing
+ */
 #include <err.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
+
+static int ping[2], pong[2];
 
 static double now(void)
 {
@@ -14,15 +26,61 @@ static double now(void)
 	return time.tv_sec * 1e9 + time.tv_nsec;
 }
 
+static void pass(int to, int from)
+{
+	char byte = 0;
+
+	if (write(to, &byte, 1) != 1 || read(from, &byte, 1) != 1)
+		err(1, "pipe");
+}
+
+static void step_pingpong(void)
+{
+	pass(ping[1], pong[0]);
+}
+
+static void step_pipe(void)
+{
+	pass(pong[1], pong[0]);
+}
+
+static void step_fork(void)
+{
+	pid_t child = fork();
+
+	if (!child)
+		_exit(0);
+	waitpid(child, NULL, 0);
+}
+
+static void step_syscall(void)
+{
+	syscall(SYS_getppid);
+}
+
+static const struct kind {
+	const char	*name;
+	void		(*step)(void);
+	int		operations;
+} kinds[] = {
+	{ "pingpong", step_pingpong, 2 },
+	{ "pipe", step_pipe, 1 },
+	{ "fork", step_fork, 1 },
+	{ "syscall", step_syscall, 1 },
+	{ }
+};
+
 int main(int argc, char **argv)
 {
-	long rounds = argc == 2 ? atol(argv[1]) : 0;
-	int ping[2], pong[2];
-	char byte = 0;
+	long rounds = argc == 3 ? atol(argv[2]) : 0;
+	const struct kind *kind = kinds;
 	double start;
+	char byte;
 
-	if (rounds < 1)
-		errx(2, "usage: pingpong ROUNDS");
+	while (rounds > 0 && kind->name && strcmp(kind->name, argv[1]))
+		kind++;
+	if (rounds < 1 || !kind->name)
+		errx(2, "usage: repeat pingpong|pipe|fork|syscall ROUNDS");
 	if (pipe(ping) || pipe(pong))
 		err(1, "pipe");
 
@@ -34,11 +92,9 @@ int main(int argc, char **argv)
 	}
 
 	start = now();
-	for (long i = 0; i < rounds; i++) {
-		if (write(ping[1], &byte, 1) != 1 || read(pong[0], &byte, 1) != 1)
-			err(1, "pipe");
-	}
-	printf("%.2f\n", (now() - start) / rounds / 2);
+	for (long i = 0; i < rounds; i++)
+		kind->step();
+	printf("%.2f\n", (now() - start) / rounds / kind->operations);
 
 	return 0;
 }

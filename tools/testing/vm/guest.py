@@ -25,6 +25,7 @@ from .machine import Machine, accelerator, command
 
 T = TypeVar("T")
 TIMEOUT_SECONDS = 180
+_SHARE_USR = ("-virtfs", "local,path=/usr,mount_tag=usr,security_model=none,readonly=on")
 
 
 class Failed(Error):
@@ -121,8 +122,12 @@ def boot(
     cmdline: str = "",
     files: Iterable[Path] = (),
     accel: str | None = None,
+    host_usr: bool = False,
 ) -> Iterator[Guest]:
-    """Boot a bzImage. Its console is kept in build/consoles/, under `name`."""
+    """Boot a bzImage. Its console is kept in build/consoles/, under `name`.
+
+    With `host_usr`, the guest's /usr is this machine's, read-only.
+    """
     accel, log = accel or accelerator(kernel), _new_log(name)
     ours, theirs = socket.socketpair()
     with host.scratch() as work, ours, log.open("w") as log_file:
@@ -132,6 +137,7 @@ def boot(
             *("-initrd", str(work / "initramfs")),
             *("-chardev", f"socket,id=commands,fd={theirs.fileno()}"),
             *("-serial", "stdio", "-serial", "chardev:commands"),
+            *(_SHARE_USR if host_usr else ()),
         )
         with theirs:
             qemu = subprocess.Popen(
@@ -144,6 +150,8 @@ def boot(
         try:
             guest = Guest(ours, log, emulated=accel != "kvm")
             guest.answer("boot", TIMEOUT_SECONDS)
+            if host_usr:
+                guest.run("mkdir -p /usr; mount -t 9p -o ro,cache=loose,msize=512000 usr /usr")
             yield guest
             # Deferred printing can hold a report back from the console.
             if report := console.first_report(guest.run("dmesg -r | grep '^<[0-4]>' || true")):

@@ -11,6 +11,8 @@ from pathlib import Path
 from plugsched import host
 from plugsched.errors import Error
 
+from . import programs
+
 HERE = Path(__file__).resolve().parent
 
 
@@ -21,24 +23,11 @@ def _installed(name: str) -> Path:
     return Path(path)
 
 
-def _test_programs() -> list[Path]:
-    sources = sorted((HERE.parent / "programs").glob("*.c"))
-
-    def compile_all(target: Path) -> None:
-        for source in sources:
-            flags = ("-O2", "-Wall", "-Werror", "-pthread", "-D_GNU_SOURCE")
-            libraries = ("-Wl,--as-needed", "-lbpf")
-            host.run("gcc", *flags, "-o", target / source.stem, source, *libraries)
-
-    key = host.digest(host.run("gcc", "--version"), *(s.read_bytes() for s in sources))
-    return sorted(host.cached(host.cache("programs") / key, compile_all).iterdir())
-
-
 @cache
 def _base_files() -> dict[str, Path]:
-    programs = [*map(_installed, ("busybox", "chrt", "hackbench")), *_test_programs()]
-    files = {"init": HERE / "init.sh"} | {f"bin/{path.name}": path for path in programs}
-    for program in programs:
+    binaries = [*map(_installed, ("busybox", "chrt", "hackbench")), *programs.compiled()]
+    files = {"init": HERE / "init.sh"} | {f"bin/{path.name}": path for path in binaries}
+    for program in binaries:
         for library in re.findall(r"(/\S+) \(0x", host.attempt("ldd", program).stdout):
             files[library.lstrip("/")] = Path(library)
     return files

@@ -1,0 +1,105 @@
+# SPDX-License-Identifier: GPL-2.0
+import json
+from itertools import pairwise
+
+from tools.testing.measure import CGROUPS, audit, make_cgroups, make_tenants, start
+from tools.testing.vm.machine import Machine
+
+ONE_CORE = Machine(cores=1, threads=2)
+
+
+def tenants(report):
+    (core,) = report["cores"]
+    return {tenant["tenant"]: tenant for tenant in core["tenants"]}
+
+
+def spinners(root, first, second, seconds=1, kind="spin"):
+    """A command that starts them once the audit runs, which they would slow down before."""
+    spin = "(echo 0 > {}/{}/cgroup.procs; exec taskset {} load {} 1 {})"
+    return "-- sh -c '{} & {}; wait'".format(
+        spin.format(root, first, 1, "spin", seconds), spin.format(root, second, 2, kind, seconds)
+    )
+
+
+def test_a_stock_kernel_is_found_to_share(boot):
+    with boot("stock", ONE_CORE) as guest:
+        make_cgroups(guest, "a", "b", "a/x", "a/y")
+        report = audit(guest, spinners(CGROUPS, "a/x", "b"))
+        assert (report["verdict"], report["tenancy"]) == ("violation", "top-level")
+        shared = tenants(report)["/a"]["shared"]
+        assert 0.7e9 < shared["total_ns"] < 1.5e9
+        assert 1e7 < shared["longest_ns"] <= shared["total_ns"]
+
+        report = audit(guest, f"-t a/x -t {CGROUPS}/a/y {spinners(CGROUPS, 'a/x', 'a/y')}")
+        assert tenants(report)["/a/y"]["shared"]["total_ns"] > 0.7e9
+
+
+def test_tagged_tenants_are_clean(boot):
+    with boot("default", ONE_CORE) as guest:
+        assert "no tenant ran" in audit(guest, "-d 0.1")["reason"]
+
+        make_tenants(guest, "a", "b")
+        guest.run(f"echo 1 > /proc/sys/kernel/sched_schedstats; mkdir {CGROUPS}/a/x")
+        report = audit(guest, spinners(CGROUPS, "a/x", "b"))
+        assert report["verdict"] == "clean"
+        a = tenants(report)["/a"]
+        assert a["shared"] == {"count": 0, "total_ns": 0, "longest_ns": 0}
+        kernels = int(guest.run(f"awk '/force_idle/ {{ print $2 }}' {CGROUPS}/a/cpu.stat")) * 1000
+        assert 0.8 < a["forced_idle_ns"] / kernels < 1.2
+
+        # A waker takes the core from a running tenant.
+        waker = spinners(CGROUPS, "a/x", "b", kind="burst")
+        a = tenants(audit(guest, f"-o /trace.json {waker}"))["/a"]
+        assert (a["shared"]["count"], a["handover"]["count"] > 20) == (0, True)
+        assert a["handover"]["total_ns"] < 0.2 * a["ran_ns"]
+
+        events = json.loads(guest.run("cat /trace.json"))["traceEvents"]
+        slices = [event for event in events if event["ph"] == "X"]
+        assert {event["name"] for event in slices} >= {"/a", "/b", "forced idle", "hand-over"}
+        assert round(sum(e["dur"] for e in slices if e["name"] == "/a")) == round(a["ran_ns"] / 1e3)
+        for track in {event["tid"] for event in slices}:
+            own = [event for event in slices if event["tid"] == track]
+            assert all(x["ts"] + x["dur"] <= y["ts"] + 0.01 for x, y in pairwise(own))
+
+        live = guest.run(f"schedaudit --live {spinners(CGROUPS, 'a/x', 'b', 2)}").split("\033[J")
+        assert len(live) >= 3
+        assert all("FORCED-IDLE" in frame and " /b\n" in frame for frame in live[1:])
+
+
+def test_a_task_with_the_wrong_tag_is_caught(boot, module):
+    """The scheduler's own view is in order here: both tasks have one tag."""
+    with boot("lockdep", ONE_CORE, files=[module("lockdep", "mistag")]) as guest:
+        guest.run("mkdir /v1; mount -t cgroup -o cpu cpu /v1; cd /v1; mkdir a b")
+        guest.run("echo 1 > /v1/a/cpu.tag; echo 1 > /v1/b/cpu.tag")
+        guest.run("""cat > /mistag <<'END'
+            (echo 0 > /v1/a/cgroup.procs; exec taskset 1 load spin 1) & a=$!
+            (echo 0 > /v1/b/cgroup.procs; exec taskset 2 sh -c 'sleep 2; usleep 1') & b=$!
+            sleep 1; insmod /mistag.ko pid=$b like=$a; wait $b; kill $a\nEND""")
+        report = audit(guest, "-- sh -e /mistag")
+        assert report["verdict"] == "violation"
+        assert tenants(report)["/b"]["shared"]["count"] > 0
+
+
+def test_losses_failures_and_odd_names(boot):
+    with boot("default", ONE_CORE) as guest:
+        name = 'é "\\x\033'
+        guest.run(f"""cd {CGROUPS}; echo +cpu > cgroup.subtree_control
+            mkdir '{name}'$(printf '\\377'); echo 1 > "$(echo é*)/cpu.tag"; ln -s $PWD/é* /odd""")
+        start(guest, "spawn /odd load burst 2")
+        report = audit(guest, "--buffer 4 -d 0.5")
+        assert (report["verdict"], report["cores"][0]["lost_events"] > 0) == ("inconclusive", True)
+        assert '/é "\\x\\x1b\\xff' in tenants(report)
+        assert "command failed" in audit(guest, "-- false")["reason"]
+
+        for arguments, complaint in {
+            "-d nan": "Give a number",
+            "-d 1s": "Give a number",
+            "-b 5": "power of two",
+            "-t missing": "is not a cgroup",
+            "-t /etc": "is not a cgroup",
+            "-t ''": "is the root",
+            "-l -j": "either --live or --json",
+            "--bogus": "--help",
+        }.items():
+            result = guest.attempt(f"schedaudit {arguments}")
+            assert (result.status, complaint in result.output) == (2, True), result

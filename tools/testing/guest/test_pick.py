@@ -1,0 +1,53 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The series' selftests of the core-wide pick. The unpatched kernel is their control."""
+
+import re
+
+import pytest
+
+from tools.testing.measure import keep_core_scheduling_on
+from tools.testing.vm.guest import Panicked, Reported
+from tools.testing.vm.machine import Machine
+
+TWO_CORES = Machine(cores=2, threads=2)
+UPSTREAM_FAULTS = (
+    "absent_task_is_not_charged",
+    "forced_idle_ends_with_its_cause",
+    "fair_server_runs_beside_real_time",
+    "fair_server_runs_beside_a_substitute",
+    "weights_1_to_3_with_naps",
+    "light_task_does_not_wait_long",
+    "wakeups_avoid_a_stranger",
+)
+
+
+def test_every_selftest_passes(boot):
+    with boot("default", TWO_CORES, cmdline="schedstats=enable") as guest:
+        keep_core_scheduling_on(guest)
+        output = guest.attempt("core_pick_test").output
+        assert re.search(r"Totals: pass:\d+ fail:0 xfail:0 xpass:0 skip:0 error:0", output), output
+
+
+def test_the_reproducers_fail_without_the_series(boot):
+    with boot("unpatched", TWO_CORES, cmdline="schedstats=enable") as guest:
+        keep_core_scheduling_on(guest)
+        for name in UPSTREAM_FAULTS:
+            output = guest.attempt(f"core_pick_test -t {name}").output
+            assert f"{name}:Expected" in output, output
+
+
+def test_a_deadline_task_corrupts_the_unpatched_kernel(boot):
+    with (
+        pytest.raises((Reported, Panicked), match="psi: task underflow"),
+        boot("unpatched", TWO_CORES, cmdline="schedstats=enable") as guest,
+    ):
+        keep_core_scheduling_on(guest)
+        guest.attempt("core_pick_test -t throttled_deadline_task_survives_offline")
+
+
+@pytest.mark.parametrize(("kernel", "verdict"), [("lockdep", "ok"), ("unpatched", "not ok")])
+def test_a_hog_without_a_tick_gives_way(boot, kernel, verdict):
+    with boot(kernel, TWO_CORES, cmdline="schedstats=enable nohz_full=2-3") as guest:
+        keep_core_scheduling_on(guest)
+        output = guest.attempt("core_pick_test -t lone_hog_gives_way").output
+        assert f"\n{verdict} 1 pick.lone_hog_gives_way\n" in output, output
