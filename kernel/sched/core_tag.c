@@ -68,7 +68,8 @@ static void core_tag_set(struct rq *rq, struct task_struct *p, unsigned int tag)
 		resched_curr(rq);
 }
 
-void core_tag_update_task(struct task_struct *p)
+/* Returns whether the tag has changed. */
+static bool core_tag_update_task(struct task_struct *p)
 {
 	unsigned int old, tag;
 
@@ -79,7 +80,7 @@ void core_tag_update_task(struct task_struct *p)
 		old = p->core_tag;
 		tag = core_tag_due(p);
 		if (tag == old)
-			return;
+			return false;
 
 		/* The group's reference outlives this lock by a grace period. */
 		if (!old)
@@ -90,6 +91,8 @@ void core_tag_update_task(struct task_struct *p)
 
 	if (!tag)
 		sched_core_put();
+
+	return true;
 }
 
 /* @p is in its cgroup, which may not be its parent's, and has yet to run. */
@@ -104,6 +107,19 @@ void core_tag_fork(struct task_struct *p)
 
 static void core_tag_interrupt(void *unused)
 {
+}
+
+/* Wait until @p is out of user mode. It reschedules before it returns there. */
+static void core_tag_flush(struct task_struct *p)
+{
+	if (task_curr(p))
+		smp_call_function_single(task_cpu(p), core_tag_interrupt, NULL, true);
+}
+
+void core_tag_move_task(struct task_struct *p)
+{
+	if (core_tag_update_task(p))
+		core_tag_flush(p);
 }
 
 /*
@@ -124,10 +140,7 @@ static void core_tag_update_tasks(struct cgroup_subsys_state *css)
 			continue;
 
 		core_tag_update_task(p);
-
-		/* Wait until it is out of user mode. It reschedules before it returns. */
-		if (task_curr(p))
-			smp_call_function_single(task_cpu(p), core_tag_interrupt, NULL, true);
+		core_tag_flush(p);
 	}
 }
 

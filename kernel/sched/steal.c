@@ -131,6 +131,7 @@ struct steal_env {
 	struct sched_domain	*sd;		/* no victim lies outside */
 	unsigned int		tries;
 	bool			stolen;
+	bool			raced;		/* a victim had nothing left */
 
 	/* Optional: does moving @p pay? Called with @src locked. */
 	bool (*pays)(struct steal_env *env, struct task_struct *p, struct rq *src);
@@ -211,7 +212,12 @@ static struct task_struct *steal_detach(struct steal_env *env, struct rq *src)
 
 	guard(rq_lock)(src);
 
-	if (!steal_rq_overloaded(src) || !cpu_active(cpu_of(src)))
+	if (!steal_rq_overloaded(src)) {
+		env->raced = true;
+		return NULL;
+	}
+
+	if (!cpu_active(cpu_of(src)))
 		return NULL;
 
 	update_rq_clock(src);
@@ -274,19 +280,29 @@ static bool steal_from_range(struct steal_env *env, struct steal_llc *llc,
 	return false;
 }
 
-static void steal_search(struct steal_env *env, struct steal_llc *llc, unsigned int own_bit)
+static bool steal_search(struct steal_env *env, struct steal_llc *llc, unsigned int own_bit)
 {
 	int cpu;
 
 	/* A sibling's task is warm in the closer caches too. */
 	for_each_cpu(cpu, steal_siblings(cpu_of(env->rq))) {
 		if (READ_ONCE(per_cpu(steal_cpus, cpu).overloaded) && steal_from(env, cpu))
-			return;
+			return true;
 	}
 
 	/* Each thief starts at a bit of its own, so that they spread out. */
-	if (!steal_from_range(env, llc, own_bit + 1, llc->overloaded->size))
-		steal_from_range(env, llc, 0, own_bit);
+	return steal_from_range(env, llc, own_bit + 1, llc->overloaded->size) ||
+	       steal_from_range(env, llc, 0, own_bit);
+}
+
+/* After a lost race, what was read ahead of it is stale too. env->tries bounds this. */
+static bool steal_again(struct steal_env *env)
+{
+	bool raced = env->raced;
+
+	env->raced = false;
+
+	return raced;
 }
 
 /* Should @rq, the local run queue, look for a task? */
@@ -334,6 +350,9 @@ int __sched_steal(struct rq *rq, struct rq_flags *rf)
 {
 	struct steal_cpu *sc = this_cpu_ptr(&steal_cpus);
 	struct steal_env env = { .rq = rq, .rf = rf };
+	/* These may change once the lock is dropped. */
+	struct steal_llc *llc = sc->llc;
+	unsigned int bit = sc->bit;
 
 	if (!steal_wanted_by(rq))
 		return 0;
@@ -344,7 +363,8 @@ int __sched_steal(struct rq *rq, struct rq_flags *rf)
 	if (!env.sd)
 		return 0;
 
-	steal_search(&env, sc->llc, sc->bit);
+	while (!steal_search(&env, llc, bit) && steal_again(&env))
+		;
 
 	return steal_finish(&env);
 }

@@ -62,20 +62,38 @@ static bool steal_far_search(struct steal_env *env, struct steal_llc *own)
 	return false;
 }
 
+static bool steal_far_levels(struct steal_env *env, struct steal_llc *own)
+{
+	while ((env->sd = env->sd->parent)) {
+		if (steal_far_search(env, own))
+			return true;
+	}
+
+	return false;
+}
+
 /* As __sched_steal(), after that has found nothing. */
 int __sched_steal_far(struct rq *rq, struct rq_flags *rf)
 {
 	struct steal_env env = { .rq = rq, .rf = rf, .pays = steal_far_pays };
-	struct steal_llc *own = __this_cpu_read(steal_cpus.llc);
+	struct steal_cpu *sc = this_cpu_ptr(&steal_cpus);
+	struct steal_llc *own = sc->llc;
+	unsigned int bit = sc->bit;
+	struct sched_domain *sd;
 
 	if (!static_branch_likely(&sched_steal_active) || !steal_wanted_by(rq))
 		return 0;
 
 	guard(rcu)();
 
-	env.sd = rcu_dereference(per_cpu(sd_llc, cpu_of(rq)));
-	while (env.sd && (env.sd = env.sd->parent)) {
-		if (steal_far_search(&env, own))
+	sd = rcu_dereference(per_cpu(sd_llc, cpu_of(rq)));
+	if (!sd)
+		return 0;
+
+	env.sd = sd;
+	while (!steal_far_levels(&env, own) && steal_again(&env)) {
+		env.sd = sd;
+		if (steal_search(&env, own, bit))
 			break;
 	}
 

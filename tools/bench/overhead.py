@@ -68,11 +68,11 @@ def _durations(guest: Guest, function: str, command: str) -> list[float]:
 
 def search(bench: Bench) -> Iterator[Figure]:
     """Instructions to find a task in a cache of 2 to 64 CPUs, by stealing and by balancing."""
-    for cpus in (2, 8, 16, 32, 64):
+    for cpus in (2, 8, 32, 64):
         machine, image = Machine(cores=cpus), kernels.patched().image
         with boot(image, machine, name="bench-search", accel=COUNTING) as guest:
             tracer = median(_durations(guest, "__do_sys_getppid", "repeat syscall 100"))
-            # The only overloaded CPU has the last bit that the thief looks at, and keeps its tasks.
+            # The worst case: the thief looks at this CPU last, locks it, and can take nothing.
             start(guest, "taskset -c 0 load spin 2")
             wakeups = "taskset -c 1 load burst 1 1"
             guest.run(f"echo NO_NI_RANDOM > {FEATURES}")

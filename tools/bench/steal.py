@@ -16,7 +16,7 @@ _COST = "/sys/kernel/debug/sched/migration_cost_ns"
 
 
 def _setting(*features: str, cost: int = 500000) -> str:
-    flips = "".join(f"echo {name} > {FEATURES}; " for name in ("NI_RANDOM", *features))
+    flips = "".join(f"echo {name} > {FEATURES}; " for name in ("NI_RANDOM", "NO_SIS_SPARSE", *features))
     return f"{flips}echo {cost} > {_COST}"
 
 
@@ -30,6 +30,8 @@ def _compare_waits(
     for name, found in runs.items():
         shares = [100 * run.missed_share for run in found]
         yield Figure.median_of(f"missed, {name}", shares, "%", at_most.get(name))
+        shares = [100 * run.confirmed / run.idle_entries for run in found]
+        yield Figure.median_of(f"missed and confirmed, {name}", shares, "%")
         times = [run.delay_99_us for run in found]
         delays[name] = Figure.median_of(f"p99 delay, {name}", times, time_unit(guest, "us"))
     baseline, *others = delays.values()
@@ -43,9 +45,9 @@ def missed(bench: Bench) -> Iterator[Figure]:
     settings = {
         "NO_STEAL": _setting("NO_STEAL"),
         "STEAL": _setting("STEAL"),
+        "SIS_SPARSE too": _setting("STEAL", "SIS_SPARSE"),
         "migration_cost_ns=0": _setting("NO_STEAL", cost=0),
         "NO_NI_RANDOM": _setting("NO_STEAL", "NO_NI_RANDOM"),
-        "both knobs": _setting("NO_STEAL", "NO_NI_RANDOM", cost=0),
     }
     with boot(kernels.patched().image, name="bench-missed") as guest:
         yield from _compare_waits(guest, 4, settings, {"STEAL": 2})

@@ -45,12 +45,20 @@ def _setting(tags: str, mode: str = "on", smt: str = "on") -> str:
     return f"echo {smt} > {_SMT}; {writes}{sysctl}; usleep 300000"
 
 
-def _both_tenants(guest: Guest, command: str) -> float:
-    """Their events each second, together."""
-    output = guest.run(f"spawn {CGROUPS}/a {command} & spawn {CGROUPS}/b {command}; wait")
-    events = re.findall(r"total number of events: *(\d+)", output)
-    times = re.findall(r"total time: *([\d.]+)s", output)
-    return sum(int(count) / float(time) for count, time in zip(events, times, strict=True))
+def _as_both_tenants(guest: Guest, command: str) -> str:
+    return guest.run(f"spawn {CGROUPS}/a {command} & spawn {CGROUPS}/b {command}; wait")
+
+
+def _sysbench_cpu(guest: Guest) -> float:
+    command = "/usr/bin/sysbench --threads=2 --time=2 cpu --cpu-max-prime=2000 run"
+    rates = re.findall(r"events per second: *([\d.]+)", _as_both_tenants(guest, command))
+    return sum(map(float, rates))
+
+
+def _pipe_calls(guest: Guest) -> float:
+    """Four processes write to a pipe and read it back, until the slowest is done."""
+    output = _as_both_tenants(guest, "sh -c 'repeat pipe 20000 & repeat pipe 20000; wait'")
+    return 4e9 / max(map(float, output.split()))
 
 
 def protection(bench: Bench) -> Iterator[Figure]:
@@ -68,13 +76,8 @@ def protection(bench: Bench) -> Iterator[Figure]:
     with boot(image, machine, name="bench-protection", host_usr=True) as guest:
         make_cgroups(guest, "a", "b")
         unit = time_unit(guest, "events/s")
-        for name, test in {
-            "sysbench cpu": "cpu --cpu-max-prime=2000",
-            "sysbench threads": "threads --thread-yields=100 --thread-locks=8",
-        }.items():
-            command = f"/usr/bin/sysbench --threads=2 --time=2 {test} run"
-            baseline, *others = interleaved(
-                guest, name, unit, settings, partial(_both_tenants, guest, command), ROUNDS
-            )
+        for name, load in {"sysbench cpu": _sysbench_cpu, "pipe calls": _pipe_calls}.items():
+            measure = partial(load, guest)
+            baseline, *others = interleaved(guest, name, unit, settings, measure, ROUNDS)
             yield baseline
             yield from (figure.paired_with(baseline) for figure in others)

@@ -119,6 +119,7 @@ class Waits:
 
     idle_entries: int
     missed: int
+    confirmed: int
     delay_99_us: int
 
     @property

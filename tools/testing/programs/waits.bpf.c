@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Follow the tasks named "load" through the scheduler's tracepoints, and nothing else. */
+/* Follow the tasks named "load" through the scheduler's tracepoints. */
 #include <stdbool.h>
 #include <linux/bpf.h>
 #include <bpf/bpf_helpers.h>
@@ -20,7 +20,17 @@ struct task_struct {
 	char comm[16];
 };
 
+struct cfs_rq {
+	unsigned int h_nr_runnable;
+};
+
+struct rq {
+	struct cfs_rq cfs;
+};
+
 #pragma clang attribute pop
+
+extern const struct rq runqueues __ksym;
 
 struct worker {
 	__u64	woken;
@@ -86,16 +96,33 @@ int BPF_PROG(on_migrate, struct task_struct *task, int cpu)
 	return 0;
 }
 
+/*
+ * The events lag: a task that is on its way to a CPU, or whose predecessor has
+ * already been dequeued, still seems to wait. The run queue tells those apart.
+ */
+static long look_at(__u64 cpu, int *found)
+{
+	const struct rq *rq = bpf_per_cpu_ptr(&runqueues, cpu);
+
+	if (!rq || cpu >= MAX_CPUS)
+		return 1;
+
+	if (demand[cpu] + other[cpu] > 1) {
+		found[0] = true;
+		found[1] = rq->cfs.h_nr_runnable + other[cpu] > 1;
+	}
+
+	return found[1] & 1;
+}
+
 static void count_idle_entry(void)
 {
-	int any = 0;
+	int found[2] = { };
 
-	/* Only a sum of 2 or more sets a higher bit. A branch here is too much to verify. */
-	for (__u32 cpu = 0; cpu < MAX_CPUS; cpu++)
-		any |= demand[cpu] + other[cpu];
-
+	bpf_loop(MAX_CPUS, look_at, found, 0);
 	__sync_fetch_and_add(&waits.idle_entries, 1);
-	__sync_fetch_and_add(&waits.missed, any > 1);
+	__sync_fetch_and_add(&waits.missed, found[0]);
+	__sync_fetch_and_add(&waits.confirmed, found[1]);
 }
 
 SEC("tp_btf/sched_switch")

@@ -3,7 +3,8 @@
  * waits SECONDS SETTING...: do CPUs go idle while a task of 'load' waits on another?
  *
  * For each SETTING, a shell command, this prints one line: the idle entries, the
- * missed ones among them, and the 99th percentile of wakeup delay in microseconds.
+ * missed ones among them, those of these that a run queue confirms, and the 99th
+ * percentile of wakeup delay in microseconds.
  */
 #include <bpf/libbpf.h>
 #include <err.h>
@@ -66,7 +67,8 @@ int main(int argc, char **argv)
 		memset(waits, 0, sizeof(*waits));
 		sleep(atoi(argv[1]));
 		seen = *waits;
-		printf("%llu %llu %u\n", seen.idle_entries, seen.missed, percentile_99(&seen));
+		printf("%llu %llu %llu %u\n", seen.idle_entries, seen.missed, seen.confirmed,
+		       percentile_99(&seen));
 	}
 
 	return 0;

@@ -6,5 +6,6 @@
 struct waits {
 	__u64	idle_entries;
 	__u64	missed;
+	__u64	confirmed;
 	__u32	delays[BINS];
 };
