@@ -70,7 +70,9 @@ def search(bench: Bench) -> Iterator[Figure]:
     """Instructions to find a task in a cache of 2 to 64 CPUs, by stealing and by balancing."""
     for cpus in (2, 8, 32, 64):
         machine, image = Machine(cores=cpus), kernels.patched().image
-        with boot(image, machine, name="bench-search", accel=COUNTING) as guest:
+        # CPUs that spin while they wait to be started would take turns with the one that works.
+        options = "cpuhp.parallel=0"
+        with boot(image, machine, name="bench-search", accel=COUNTING, cmdline=options) as guest:
             tracer = median(_durations(guest, "__do_sys_getppid", "repeat syscall 100"))
             # The worst case: the thief looks at this CPU last, locks it, and can take nothing.
             start(guest, "taskset -c 0 load spin 2")

@@ -16,7 +16,9 @@ _COST = "/sys/kernel/debug/sched/migration_cost_ns"
 
 
 def _setting(*features: str, cost: int = 500000) -> str:
-    flips = "".join(f"echo {name} > {FEATURES}; " for name in ("NI_RANDOM", "NO_SIS_SPARSE", *features))
+    flips = "".join(
+        f"echo {name} > {FEATURES}; " for name in ("NI_RANDOM", "NO_SIS_SPARSE", *features)
+    )
     return f"{flips}echo {cost} > {_COST}"
 
 
