@@ -75,11 +75,16 @@ static void core_claim_update(struct rq *rq)
 	bool any = false;
 	int cpu;
 
-	for_each_core_cpu(cpu, rq) {
+	for_each_cpu(cpu, cpu_smt_mask(cpu_of(rq))) {
 		struct rq *sibling = cpu_rq(cpu);
-		unsigned long weight = sibling->cfs.load.weight;
+		unsigned long weight;
 		u64 least;
 
+		/* A CPU that is coming or going has a lock of its own. */
+		if (sibling->core != rq->core)
+			continue;
+
+		weight = sibling->cfs.load.weight;
 		core_claim_charge(sibling, rq_clock(rq));
 		if (!weight)
 			continue;
@@ -94,10 +99,10 @@ static void core_claim_update(struct rq *rq)
 	if (!any)
 		return;
 
-	for_each_core_cpu(cpu, rq) {
+	for_each_cpu(cpu, cpu_smt_mask(cpu_of(rq))) {
 		struct core_claim *claim = core_claim_of(cpu_rq(cpu));
 
-		if ((s64)(floor - claim->vruntime) > 0)
+		if (cpu_rq(cpu)->core == rq->core && (s64)(floor - claim->vruntime) > 0)
 			claim->vruntime = floor;
 	}
 }

@@ -13,10 +13,10 @@ void idle_sparse_rebuild(void);
 void idle_sparse_switched(void);
 unsigned int idle_sparse_count(int cpu);
 
-static __always_inline void idle_sparse_update(struct rq *rq, bool idle)
+static __always_inline void idle_sparse_update(int cpu, bool idle)
 {
 	if (sched_feat(SIS_SPARSE))
-		__idle_sparse_update(cpu_of(rq), idle);
+		__idle_sparse_update(cpu, idle);
 }
 
 static __always_inline int
@@ -27,7 +27,7 @@ idle_sparse_select(struct task_struct *p, struct sched_domain *sd, int target)
 
 #else
 
-static inline void idle_sparse_update(struct rq *rq, bool idle) { }
+static inline void idle_sparse_update(int cpu, bool idle) { }
 static inline void idle_sparse_init(void) { }
 static inline void idle_sparse_rebuild(void) { }
 

@@ -72,7 +72,9 @@ def search(bench: Bench) -> Iterator[Figure]:
         machine, image = Machine(cores=cpus), kernels.patched().image
         # CPUs that spin while they wait to be started would take turns with the one that works.
         options = "cpuhp.parallel=0"
-        with boot(image, machine, name="bench-search", accel=COUNTING, cmdline=options) as guest:
+        with boot(
+            image, machine, name="bench-search", accel=COUNTING, cmdline=options, timeout=900
+        ) as guest:
             tracer = median(_durations(guest, "__do_sys_getppid", "repeat syscall 100"))
             # The worst case: the thief looks at this CPU last, locks it, and can take nothing.
             start(guest, "taskset -c 0 load spin 2")

@@ -123,6 +123,7 @@ def boot(
     files: Iterable[Path] = (),
     accel: str | None = None,
     host_usr: bool = False,
+    timeout: float = TIMEOUT_SECONDS,
 ) -> Iterator[Guest]:
     """Boot a bzImage. Its console is kept in build/consoles/, under `name`.
 
@@ -149,7 +150,7 @@ def boot(
             )
         try:
             guest = Guest(ours, log, emulated=accel != "kvm")
-            guest.answer("boot", TIMEOUT_SECONDS)
+            guest.answer("boot", timeout)
             if host_usr:
                 guest.run("mkdir -p /usr; mount -t 9p -o ro,cache=loose,msize=512000 usr /usr")
             yield guest
