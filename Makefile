@@ -4,7 +4,7 @@ define HELP
 Targets:
   demo      Build, boot, and show tagging, stealing and a live scheduler swap
   test      Lint, type check, unit tests and guest tests
-  bench     Measure the swap, stealing and tenants; needs a quiet machine and 45 minutes
+  bench     Measure the swap, stealing and tenants; needs a quiet machine and an hour
   lint      Only ruff, mypy, shellcheck and checkpatch
   kernel    Build the patched kernel; build/kernel/ is its Kbuild output tree
   run       A shell in a guest on that kernel; 'exit' leaves it

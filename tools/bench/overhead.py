@@ -11,7 +11,7 @@ from ..testing.vm.machine import COUNTING, Machine
 from .context import Bench
 from .figures import Figure
 
-ROUNDS = {"pingpong": 20000, "pipe": 20000, "fork": 500, "syscall": 100000}
+ROUNDS = {"pingpong": 20000, "pipe": 20000, "fork": 1000, "syscall": 100000}
 TRACING = "/sys/kernel/tracing"
 
 
