@@ -20,12 +20,31 @@ def _count(guest: Guest, kind: str, prefix: str = "taskset 1") -> float:
     return median(float(guest.run(command)) for _ in range(5))
 
 
+def _durations(guest: Guest, function: str, command: str) -> list[float]:
+    """Instructions for each call, the tracer's own included."""
+    output = guest.run(
+        f"""cd {TRACING}; echo {function} > set_ftrace_filter; echo function_graph > current_tracer
+        {command}; echo 0 > tracing_on
+        sed -n 's/.* \\([0-9.]*\\) us .*/\\1/p' trace | tail -n 300
+        echo nop > current_tracer; echo 1 > tracing_on""",
+        timeout=900,
+    )
+    return [float(microseconds) * 1000 for microseconds in output.split()]
+
+
+def _fork_hooks(guest: Guest) -> float:
+    """The functions in which the series adds to a fork and an exit."""
+    functions = ("sched_core_fork", "cgroup_post_fork", "sched_core_free")
+    return sum(median(_durations(guest, name, "taskset 1 repeat fork 100")) for name in functions)
+
+
 def _costs(flavour: str, setting: str) -> dict[str, float]:
     """Two CPUs, so that there is a cache domain. The second one stays idle."""
     image, options = kernels.patched(flavour).image, "nokaslr norandmaps"
     with boot(image, name="bench-overhead", accel=COUNTING, cmdline=options) as guest:
         guest.run(f"{setting}; sleep 5")
         found = {kind: _count(guest, kind) for kind in ROUNDS}
+        found["fork hooks"] = _fork_hooks(guest)
     return found | {"switch": found["pingpong"] - found["pipe"]}
 
 
@@ -50,20 +69,11 @@ def overhead(bench: Bench) -> Iterator[Figure]:
         ("STEAL", "pingpong", None),
     ):
         yield figures[kernel, kind].over(figures["unpatched", kind], limit)
+    # A whole fork varies from build to build by more than the target.
+    more = costs["NO_STEAL"]["fork hooks"] - costs["unpatched"]["fork hooks"]
+    yield Figure("more in the hooks of a fork", 100 * more / costs["unpatched"]["fork"], "%")
     more = costs["STEAL"]["syscall"] - costs["unpatched"]["syscall"]
     yield Figure("more for a system call", more, "instructions", at_most=5)
-
-
-def _durations(guest: Guest, function: str, command: str) -> list[float]:
-    """Instructions for each call, the tracer's own included."""
-    output = guest.run(
-        f"""cd {TRACING}; echo {function} > set_ftrace_filter; echo function_graph > current_tracer
-        {command}; echo 0 > tracing_on
-        sed -n 's/.* \\([0-9.]*\\) us .*/\\1/p' trace | tail -n 300
-        echo nop > current_tracer; echo 1 > tracing_on""",
-        timeout=900,
-    )
-    return [float(microseconds) * 1000 for microseconds in output.split()]
 
 
 def search(bench: Bench) -> Iterator[Figure]:

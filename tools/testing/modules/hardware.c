@@ -80,7 +80,7 @@ static int long_nmi_set(const char *text, const struct kernel_param *kp)
 }
 module_param_call(long_nmi, long_nmi_set, NULL, NULL, 0200);
 
-/* Make every CPU but the first a quarter of its size. */
+/* Make every CPU but the first a quarter of its size, from the next hotplug on. */
 static int hybrid_set(const char *text, const struct kernel_param *kp)
 {
 	int cpu;
@@ -90,6 +90,8 @@ static int hybrid_set(const char *text, const struct kernel_param *kp)
 
 	for_each_possible_cpu(cpu)
 		arch_set_cpu_capacity(cpu, cpu ? 256 : 1024, 1024, 1, 1);
+
+	x86_topology_update = true;
 
 	return 0;
 }
