@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* offer PID...: allow these tasks on this CPU, leave it idle for a moment, and take them back. */
+/* offer PID...: allow these tasks on this CPU, let it go idle a few times, and take them back. */
 #include <err.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -18,7 +18,9 @@ int main(int argc, char **argv)
 		sched_setaffinity(atoi(argv[i]), sizeof(wider), &wider);
 	}
 
-	usleep(20000);
+	/* A task cannot be stolen while it runs, so go idle across several of its slices. */
+	for (int i = 0; i < 20; i++)
+		usleep(2000);
 
 	for (int i = 1; i < argc; i++)
 		sched_setaffinity(atoi(argv[i]), sizeof(wider), &homes[i]);
