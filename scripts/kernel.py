@@ -5,6 +5,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -117,7 +118,17 @@ def _read_base(kconfig: Path) -> str:
     text = kconfig.read_text(encoding="utf-8-sig", errors="replace")
     if not re.search(r"^CONFIG_\w+=", text, re.MULTILINE):
         raise Error(f"{kconfig} sets no CONFIG_ option. Set KCONFIG to an uncompressed .config.")
-    return text
+
+    def without_absent_key(line: re.Match[str]) -> str:
+        """A distribution's configuration names key files that only the distribution has."""
+        option, key = line.groups()
+        if key == "certs/signing_key.pem" or (key.startswith("/") and Path(key).exists()):
+            return line.group()
+        print(f"note: {option} takes its default, as there is no {key}.", file=sys.stderr)
+        return ""
+
+    keys = r'^(CONFIG_(?:MODULE_SIG_KEY|SYSTEM_\w+_KEYS))="(?!pkcs11:)(.+)"'
+    return re.sub(keys, without_absent_key, text, flags=re.MULTILINE)
 
 
 def build(flavour: str = "default", kconfig: Path | None = None) -> Path:
