@@ -9,15 +9,17 @@ Targets:
   kernel    Build the patched kernel; build/kernel/ is its Kbuild output tree
   run       A shell in a guest on that kernel; 'exit' leaves it
   series    Export build/series/*.patch for git am and quilt
+  packages  .deb packages of the tools and the patched kernel, in build/packages/
   apply     Make a Linux git tree with one commit a patch; build/linux/ links to it
   refresh   Write that tree's commits back to kernel/patches/ and the new files
+  manpage   Write plugsched's manual page again, after a change to its --help
   deps      Install what is missing; every target above does this first
   clean     Remove build/; the cache stays
   help      This text
 
 Variables:
   LINUX=PATH            A 6.12.y source tree or tarball [Debian's linux-source-6.12]
-  KCONFIG=FILE          kernel, run: start from this configuration
+  KCONFIG=FILE          kernel, run, packages: start from this configuration
   FLAVOUR=lockdep       kernel, run: the kernel with lock checking, at build/kernel-lockdep/
   FLAVOUR=unpatched     kernel, run: the same without the series, at build/kernel-unpatched/
   MACHINE='OPTIONS'     run: the guest, such as '--nodes 2 --cores 4 --threads 2 --file x.ko'
@@ -32,7 +34,7 @@ SCHEDKIT_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/schedkit
 export HELP LINUX KCONFIG FLAVOUR SIGNOFF SCHEDKIT_CACHE SCHEDKIT_ACCEL
 PYTHON := build/venv/bin/python
 
-.PHONY: help demo test bench lint kernel run series apply refresh deps clean
+.PHONY: help demo test bench lint kernel run series packages apply refresh manpage deps clean
 
 help:
 	@printf '%s\n' "$$HELP"
@@ -40,7 +42,7 @@ help:
 deps:
 	@scripts/deps.sh "$$(realpath -m "$$SCHEDKIT_CACHE")"
 
-kernel series apply refresh lint: deps
+kernel series packages apply refresh manpage lint: deps
 	@$(PYTHON) -m scripts $@
 
 run: deps

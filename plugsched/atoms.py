@@ -29,6 +29,7 @@ _TABLES = {
     ".smp_locks": 1,
 }
 _IGNORED = (".discard.addressable", "__patchable_function_entries", ".note", ".comment")
+DEBUG = ".debug_"
 _REPLACEMENT_LENGTH = 13  # offset in struct alt_instr
 
 
@@ -110,11 +111,20 @@ class Atom:
         return [note.refs[0].addend for note in self.notes if note.section == table]
 
 
+@dataclass(frozen=True)
+class Object:
+    """A unit's file, and the atom of each section that holds just one."""
+
+    file: elf.File
+    atoms: dict[int, Atom]
+
+
 @dataclass
 class Program:
     """All units of one build of kernel/sched."""
 
     facts: dict[str, Facts] = field(default_factory=dict)
+    objects: list[Object] = field(default_factory=list)
     functions: dict[Key, Atom] = field(default_factory=dict)
     variables: dict[Key, Atom] = field(default_factory=dict)
     # What assembler sections such as .initcall7.init name, as (section, name).
@@ -166,7 +176,7 @@ class _Unit:
     def __init__(self, path: Path, program: Program) -> None:
         self.name, self.program = path.stem, program
         self.file, self.facts = elf.read(path), facts.load(path)
-        self.relocations = self.file.relocations()
+        self.relocations = self.file.relocations(lambda name: not name.startswith(DEBUG))
         self.local_names = _local_names(self.facts)
         self.pieces: dict[int, tuple[list[int], list[Atom]]] = {}  # by section: offsets, atoms
         self.keys: dict[Atom, Key] = {}
@@ -182,7 +192,7 @@ class _Unit:
             # A variable may be empty, as struct lock_class_key is without lockdep.
             is_used = section.data or self.by_section[index]
             is_content = section.type in (elf.SHT_PROGBITS, elf.SHT_NOBITS) and is_used
-            if is_content and not section.name.startswith(_IGNORED):
+            if is_content and not section.name.startswith((*_IGNORED, DEBUG)):
                 if cuts := self._cuts(index, section):
                     self._cut(index, section, *cuts)
                 else:
@@ -193,6 +203,8 @@ class _Unit:
                 atoms[at].refs.append(self._ref(atoms[at], relocation, offsets[at]))
         for index in others:
             self._read_table(index, self.file.sections[index])
+        whole = {index: atoms[0] for index, (_, atoms) in self.pieces.items() if len(atoms) == 1}
+        self.program.objects.append(Object(self.file, whole))
 
     def _cuts(self, index: int, section: elf.Section) -> tuple[Kind, list[int]] | None:
         """What kind of atoms a section holds and where they start, or None for a table."""

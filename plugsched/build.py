@@ -2,19 +2,16 @@
 """Take a workspace through the stages, to a module."""
 
 import re
-import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from . import atoms, collect, extract, host, link, plan, refusals, schedule
+from . import atoms, collect, extract, host, images, link, patching, plan, refusals, schedule
 from .analyse import SCHEDULE, Boundary
 from .errors import Error
-from .facts import in_scheduler
 from .plan import Plan
 from .workspace import Workspace
 
 MAX_NAME = 55  # MODULE_NAME_LEN, less the terminator
-MAX_PATCH_BYTES = 16 << 20
 
 
 def module_name(text: str) -> str:
@@ -25,50 +22,6 @@ def module_name(text: str) -> str:
             "digits, '_' or '-'."
         )
     return text.replace("-", "_")
-
-
-def _apply(patch: Path, stage: Path) -> None:
-    with patch.open("rb") as file:
-        data = file.read(MAX_PATCH_BYTES + 1)
-    if len(data) > MAX_PATCH_BYTES:
-        raise Error(f"{patch} is over {MAX_PATCH_BYTES >> 20} MiB. Give only kernel/sched's part.")
-    # Undo what editors and mailers do to a file, none of which kernel source has.
-    text = (
-        data.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n").removesuffix("\n") + "\n"
-    )
-
-    unreadable = f"{patch} is not a patch. Make one with 'git diff' or 'git format-patch'."
-    changes = host.git(stage, "apply", "--numstat", "-z", stdin=text, failure=unreadable)
-    for path in (line.split("\t", 2)[2] for line in changes.split("\0") if line):
-        if not in_scheduler(path):
-            raise Error(
-                f"{patch} changes {path}, but only kernel/sched/ can be replaced. "
-                "Remove that part, or give paths as a/kernel/sched/FILE."
-            )
-    host.git(
-        stage,
-        "apply",
-        "--whitespace=nowarn",
-        stdin=text,
-        failure=f"{patch} does not apply. Rebase it on the workspace's source.",
-    )
-
-
-def _apply_directory(directory: Path, stage: Path) -> None:
-    """Its source files are new in kernel/sched, and its patches make use of them."""
-    patches = sorted(directory.glob("*.patch"))
-    if not patches:
-        raise Error(f"{directory} has no *.patch file. Give --patch a file, or add one there.")
-    for source in sorted(directory.glob("*.[ch]")):
-        target = stage / collect.SCHED / source.name
-        if target.exists():
-            raise Error(
-                f"{directory} adds {source.name}, which this scheduler has already. "
-                "Change an existing file with a patch."
-            )
-        shutil.copyfile(source, target)
-    for patch in patches:
-        _apply(patch, stage)
 
 
 def _plan(workspace: Workspace, boundary: Boundary, stage: Path, keep: Iterable[str]) -> Plan:
@@ -90,9 +43,7 @@ def build(
     target = workspace.target
     with host.scratch() as stage:
         workspace.stage(stage)
-        host.git(stage, "init", "-q")  # or git would apply patches to a repository further up
-        for patch in patches:
-            (_apply_directory if patch.is_dir() else _apply)(patch, stage)
+        subjects = [subject for patch in patches for subject in patching.apply(patch, stage)]
 
         boundary = workspace.boundary()
         with host.step("Compiling the edited scheduler"):
@@ -106,9 +57,12 @@ def build(
         schedule.check_edit({key: program.functions[key] for key in taken}, SCHEDULE)
 
         with host.step(f"Linking {name}"):
-            unedited, module = shutil.copytree(workspace.baseline, stage / "link"), stage / "module"
-            module.write_bytes(link.link(target, planned, extract.extract(planned), unedited, name))
+            module, extracted = stage / "module", extract.extract(planned)
+            places = workspace.baseline, stage / "link"
+            module.write_bytes(link.link(target, planned, extracted, *places, name, subjects))
         if signature:
             link.sign(target, module, *signature)
+        images.remember(workspace.build_id, target.kbuild)
         host.write_atomically(output, module.read_bytes())
+    workspace.write_compile_commands()
     return planned

@@ -1,20 +1,21 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The plugsched command."""
+"""The plugsched command, and its part for authors. cli_host.py has that for operators."""
 
 import json
 import platform
 import re
-import textwrap
-from collections.abc import Iterable
 from pathlib import Path
 
 import click
 
+from . import __version__, cli_host, debian, explain, mails, modfile, tryout, workspace
 from . import build as builder
-from . import debian, explain, workspace
 from .analyse import Boundary
+from .cli_host import json_option, module_argument, print_names
 from .errors import Error, reported
 from .target import Target, require_supported
+
+EXAMPLES = Path(__file__).with_name("examples")
 
 _PATH = click.Path(path_type=Path)
 _EXISTING = click.Path(exists=True, path_type=Path)
@@ -22,23 +23,26 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _directory = click.argument("directory", metavar="DIR", type=_PATH)
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    commands=dict(cli_host.commands.commands),
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, message="plugsched %(version)s")
 def commands() -> None:
     """Replace the scheduler of a running Linux 6.12 kernel.
 
+    The exit status is 0 when done, 1 when failed or refused, 2 for wrong usage, and 75 when
+    a task is in the way and another try may succeed.
+
     \b
+    Example:
       plugsched init work              # for the running kernel
       $EDITOR work/kernel/sched/fair.c
       plugsched build work -o mine.ko
-      sudo insmod mine.ko
+      plugsched try mine.ko -- ./my-test
+      sudo plugsched load mine.ko --trial 60
+      sudo plugsched confirm
     """
-
-
-def _print_names(title: str, names: Iterable[str]) -> None:
-    listed = sorted(names)
-    print(f"{title} ({len(listed)}):")
-    if listed:
-        print(textwrap.indent(textwrap.fill(" ".join(listed), 98, break_long_words=False), "  "))
 
 
 @commands.command()
@@ -66,7 +70,13 @@ def init(
     source: Path | None,
     vmlinux: Path | None,
 ) -> None:
-    """Make DIR a git tree of a kernel's own kernel/sched."""
+    """Make DIR a git tree of a kernel's own kernel/sched.
+
+    \b
+    Example:
+      plugsched init work
+      plugsched init work --kernel-build ~/linux/output
+    """
     if release is not None and kbuild:
         raise click.UsageError("Give --kernel or --kernel-build, not both.")
     workspace.require_vacant(directory)
@@ -96,8 +106,8 @@ def init(
     "patches",
     type=click.Path(exists=True, path_type=Path),
     multiple=True,
-    help="Apply this patch too, for this build only, or a directory of patches and new source "
-    "files. May be repeated.",
+    help="Apply this diff or mbox too, for this build only, or a directory of patches and new "
+    "source files. May be repeated.",
 )
 @click.option("--name", help="The module's name. Default: that of the output, or plugsched.")
 @click.option("-o", "--output", type=_PATH, metavar="FILE.ko", help="Default: NAME.ko.")
@@ -109,20 +119,26 @@ def build(
     output: Path | None,
     sign: tuple[Path, Path] | None,
 ) -> None:
-    """Build a scheduler module from DIR as it is now."""
+    """Build a scheduler module from DIR as it is now.
+
+    \b
+    Example:
+      plugsched build work -o mine.ko
+      plugsched build work --patch series.mbox --name fix --sign key.pem cert.pem
+    """
     name = (output.stem if output else "plugsched") if name is None else name
     module, output = builder.module_name(name), output or Path(f"{name}.ko")
     work = workspace.load(directory)
     plan = builder.build(work, output, module, patches, sign)
 
-    _print_names("Changed functions", (key.name for key in plan.changed))
+    print_names("Changed functions", (key.name for key in plan.changed))
     for title, keys in (
         ("Added", plan.added & plan.private),
         ("Removed", plan.removed),
         ("Added, but left out as unused", plan.added - plan.private),
     ):
         if keys:
-            _print_names(title, (key.name for key in keys))
+            print_names(title, (key.name for key in keys))
     print(
         f"Wrote {output}: module {module} for {work.target.release}, "
         f"which redirects {len(plan.redirected)} functions."
@@ -149,9 +165,9 @@ def _show_all(found: Boundary, as_json: bool) -> None:
         ("external functions that stay unless edited", "external", True),
         ("external functions that cannot be edited", "external", False),
     ):
-        _print_names(title, (f.name for f in functions if (f.kind, f.editable) == (kind, editable)))
+        print_names(title, (f.name for f in functions if (f.kind, f.editable) == (kind, editable)))
     for kind in ("private", "shared"):
-        _print_names(f"{kind} fields", (name for name in fields if fields[name] == kind))
+        print_names(f"{kind} fields", (name for name in fields if fields[name] == kind))
 
 
 def _show_one(found: Boundary, name: str, as_json: bool) -> None:
@@ -171,14 +187,67 @@ def _show_one(found: Boundary, name: str, as_json: bool) -> None:
 @commands.command()
 @_directory
 @click.argument("function", required=False)
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 def boundary(directory: Path, function: str | None, as_json: bool) -> None:
-    """Show what the module replaces, or explain one FUNCTION."""
+    """Show what the module replaces, or explain one FUNCTION.
+
+    \b
+    Example:
+      plugsched boundary work update_curr
+    """
     found = workspace.load(directory).boundary()
     if function is None:
         _show_all(found, as_json)
     else:
         _show_one(found, function, as_json)
+
+
+@commands.command("try")
+@module_argument
+@click.argument("command", nargs=-1, metavar="[-- COMMAND...]")
+@click.option(
+    "--kernel-build",
+    "kbuild",
+    type=_EXISTING,
+    metavar="KBUILD_DIR",
+    help="The output tree of the module's kernel, if the module was built elsewhere.",
+)
+@click.option("--cpus", type=click.IntRange(1, 255), default=2, metavar="N", help="Default: 2.")
+@click.option(
+    "--memory", type=click.IntRange(256), default=1024, metavar="MIB", help="Default: 1024."
+)
+def try_(path: Path, command: tuple[str, ...], kbuild: Path | None, cpus: int, memory: int) -> None:
+    """Boot a module's kernel in a guest, load it, and run a shell or COMMAND.
+
+    The guest sees your files. It can write only to the current directory. The exit status is
+    that of COMMAND. This needs QEMU, and no root.
+
+    \b
+    Example:
+      plugsched try mine.ko
+      plugsched try mine.ko -- hackbench -g 2
+    """
+    raise SystemExit(tryout.run(modfile.read(path), command, kbuild, cpus, memory))
+
+
+@commands.command()
+@click.argument("name", required=False)
+def examples(name: str | None) -> None:
+    """List the example schedulers, or print the path of one.
+
+    \b
+    Example:
+      plugsched build work --patch "$(plugsched examples bvt)" -o bvt.ko
+    """
+    found = {path.stem: path for path in sorted(EXAMPLES.iterdir())}
+    if name is None:
+        for stem, path in found.items():
+            patch = min(path.glob("*.patch")) if path.is_dir() else path
+            print(f"{stem:10}{mails.split(patch.read_bytes())[0].subject}")
+    elif name in found:
+        print(found[name])
+    else:
+        raise Error(f"There is no example {name!r}. Choose from: {', '.join(found)}.")
 
 
 def main() -> None:

@@ -47,8 +47,8 @@ def _plugin(target: Target) -> Path:
 
 def _compile(target: Target, stage: Path, goals: list[str], keep: Iterable[str] = ()) -> None:
     flags = (
-        *("-ffunction-sections", "-fdata-sections", "-g0", f"-fplugin={_plugin(target)}"),
-        *(f"-ffile-prefix-map={stage}/=", f"-I{stage}/include"),
+        *("-ffunction-sections", "-fdata-sections", f"-fplugin={_plugin(target)}"),
+        f"-I{stage}/include",
         *(f"-fplugin-arg-facts-keep={name}" for name in sorted(keep)),
     )
     (stage / "include").mkdir(exist_ok=True)
@@ -72,16 +72,19 @@ def _units(directory: Path) -> list[Path]:
     )
 
 
+def kernel_key(target: Target) -> str:
+    """Changes with the kernel, and with the way that we compile for it."""
+    config = (target.kbuild / "include/config/auto.conf").read_bytes()
+    recipes = (Path(__file__).with_name(name).read_bytes() for name in ("collect.py", "target.py"))
+    return host.digest(str(target.kbuild), config, str(target.vmlinux.stat().st_mtime_ns), *recipes)
+
+
 def compiled(target: Target, source: Path) -> list[Path]:
     """The objects of the unedited source, each with its facts beside it.
 
     They are kept in the cache, so a workspace holds nothing that a new plugin could outdate.
     """
-    files = sorted(path for path in source.rglob("*") if path.is_file())
-    inputs = [part for path in files for part in (str(path.relative_to(source)), path.read_bytes())]
-    config = (target.kbuild / "include/config/auto.conf").read_bytes()
-    kernel = (str(target.kbuild), config, str(target.vmlinux.stat().st_mtime_ns))
-    key = host.digest(*kernel, str(_plugin(target)), *inputs)
+    key = host.digest(kernel_key(target), str(_plugin(target)), host.tree_digest(source))
 
     def fill(new: Path) -> None:
         shutil.copytree(source, new, dirs_exist_ok=True)

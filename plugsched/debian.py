@@ -3,6 +3,8 @@
 
 import re
 import subprocess
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from . import host
@@ -26,16 +28,22 @@ def _field(package: str, name: str) -> str:
     return match.group(1)
 
 
+def _first_complaint(text: str) -> str:
+    lines = (line for line in text.splitlines() if line.strip() and not line.startswith("W: "))
+    return next(lines, "no reason given").strip()
+
+
 def _unpack(package: str, version: str, target: Path, *members: str) -> None:
     with host.scratch() as work, host.step(f"Fetching {package} {version}"):
-        host.run(
-            "apt-get",
-            "download",
-            f"{package}={version}",
-            cwd=work,
-            failure=f"Cannot download {package} {version}. {_UPDATE}. Debian drops old "
-            "versions: name such files with --kernel-build, --source and --vmlinux.",
-        )
+        # apt checks the size and the checksum, so a broken transfer ends here.
+        fetched = host.attempt("apt-get", "download", f"{package}={version}", cwd=work)
+        if fetched.returncode:
+            cause = _first_complaint(fetched.stderr)
+            raise Error(
+                f"Cannot download {package} {version} ({cause}). {_UPDATE}. "
+                "Debian drops old versions: name such files with --kernel-build, --source and "
+                "--vmlinux."
+            )
         (deb,) = work.iterdir()
         with subprocess.Popen(("dpkg-deb", "--fsys-tarfile", deb), stdout=subprocess.PIPE) as dpkg:
             # With members given, stop at the last: the debug package has gigabytes more.
@@ -44,7 +52,7 @@ def _unpack(package: str, version: str, target: Path, *members: str) -> None:
             done = subprocess.run(tar, stdin=dpkg.stdout, capture_output=True, text=True)
             dpkg.kill()
         if done.returncode:
-            raise Error(f"Cannot unpack {deb.name}. Is the disk full?\n{host.tail(done.stderr)}")
+            raise Error(f"Cannot unpack {deb.name} ({_first_complaint(done.stderr)}). Try again.")
 
 
 def _cache_entry(package: str, version: str) -> Path:
@@ -94,6 +102,23 @@ def source(release: str) -> Path:
 
 def signed_image(release: str) -> Path:
     return _member(f"linux-image-{release}", _version(release), f"boot/vmlinuz-{release}")
+
+
+def offers(release: str) -> bool:
+    with suppress(Error):
+        return bool(_version(release))
+    return False
+
+
+def whole_image(release: str, complete: Callable[[Path], None]) -> Path:
+    """The kernel with its modules, unpacked and then passed to `complete`, once."""
+    package, version = f"linux-image-{release}", _version(release)
+
+    def fill(new: Path) -> None:
+        _unpack(package, version, new)
+        complete(new)
+
+    return host.cached(_cache_entry(f"{package}-whole", version), fill)
 
 
 def newest_release(flavour: str) -> str:

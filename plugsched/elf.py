@@ -5,18 +5,19 @@ pyelftools reads the headers. Symbols and relocations are unpacked here, because
 has some 100,000 symbols and pyelftools takes ten seconds over them. It cannot write.
 """
 
+import io
 import mmap
+import re
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 from elftools.elf.enums import ENUM_SH_TYPE_AMD64
 
-from .errors import Error
+from .errors import Error, printable
 
 SHT_NULL, SHT_PROGBITS, SHT_SYMTAB, SHT_STRTAB, SHT_RELA, SHT_NOTE, SHT_NOBITS = 0, 1, 2, 3, 4, 7, 8
 SHF_WRITE, SHF_ALLOC, SHF_EXEC, SHF_MERGE, SHF_STRINGS, SHF_INFO_LINK = 1, 2, 4, 0x10, 0x20, 0x40
@@ -29,6 +30,9 @@ _HEADER = struct.Struct("<16sHHIQQQIHHHHHH")
 _SECTION = struct.Struct("<IIQQQQIIQQ")
 _SYMBOL = struct.Struct("<IBBHQQ")
 _RELOCATION = struct.Struct("<QIIq")
+_BUILD_ID_NOTE = re.compile(rb"\x04\0\0\0\x14\0\0\0\x03\0\0\0GNU\0(.{20})", re.DOTALL)
+# Bounds on what a few bytes of a hostile file can make us allocate.
+_MAX_NAME, _MAX_SYMBOLS, _MAX_ZEROES = 512, 1 << 20, 1 << 30
 
 
 class Symbol(NamedTuple):
@@ -64,10 +68,16 @@ class Section:
 class File:
     sections: list[Section]
     symbols: list[Symbol]
+    size: int  # what follows is not part of it
 
-    def relocations(self) -> dict[int, list[Relocation]]:
-        """The relocations of each section that has some, by the section's index."""
-        return {s.info: unpack_relocations(s) for s in self.sections if s.type == SHT_RELA}
+    def build_id(self) -> str:
+        ids = (find_build_id(bytes(s.data[:4096])) for s in self.sections if s.type == SHT_NOTE)
+        return next(filter(None, ids), "")
+
+    def relocations(self, wanted: Callable[[str], bool] = bool) -> dict[int, list[Relocation]]:
+        """The relocations of each section that has some and a `wanted` name, by its index."""
+        tables = (s for s in self.sections if s.type == SHT_RELA)
+        return {s.info: unpack_relocations(s) for s in tables if wanted(self.sections[s.info].name)}
 
 
 def width(relocation_type: int) -> int:
@@ -86,30 +96,56 @@ def _unpack_symbols(sections: Sequence[Section]) -> list[Symbol]:
     table = next((section for section in sections if section.type == SHT_SYMTAB), None)
     if not table:
         return []
+    if sections[table.link].type != SHT_STRTAB or len(table.data) > _MAX_SYMBOLS * _SYMBOL.size:
+        raise ValueError("its symbol table is damaged")
     names = bytes(sections[table.link].data).decode("latin-1")
+
+    def name(at: int) -> str:
+        return names[at : names.index("\0", at, at + _MAX_NAME)]
+
     return [
-        Symbol(names[name : names.index("\0", name)], index, value, size, info >> 4, info & 15)
-        for name, info, _, index, value, size in _SYMBOL.iter_unpack(table.data)
+        Symbol(name(at), index, value, size, info >> 4, info & 15)
+        for at, info, _, index, value, size in _SYMBOL.iter_unpack(table.data)
     ]
+
+
+def parse(path: Path, content: bytes | mmap.mmap, max_sections: int = SHN_LORESERVE) -> File:
+    """`path` is for messages."""
+    try:
+        parsed = ELFFile(io.BytesIO(content) if isinstance(content, bytes) else content)
+        if parsed["e_machine"] != "EM_X86_64" or parsed.elfclass != 64:
+            raise Error(f"{path} is not for x86-64, the only architecture supported.")
+        if parsed.num_sections() > max_sections:
+            raise ValueError(f"it has more than {max_sections} sections")
+        found = list(parsed.iter_sections())
+        sections = [_section(section, memoryview(content)) for section in found]
+        ends = (s["sh_offset"] + s["sh_size"] for s in found if s["sh_type"] != "SHT_NOBITS")
+        size = max(parsed["e_shoff"] + len(found) * _SECTION.size, *ends, 0)
+        return File(sections, _unpack_symbols(sections), size)
+    except Error:
+        raise
+    except Exception as error:  # pyelftools raises nearly any kind on a damaged file
+        cause = printable(str(error))[:80] or type(error).__name__
+        raise Error(f"{path} is not a whole ELF file ({cause}). Fetch it again.") from None
 
 
 def read(path: Path) -> File:
     with path.open("rb") as stream:
-        try:
-            parsed = ELFFile(stream)
-            if parsed["e_machine"] != "EM_X86_64" or parsed.elfclass != 64:
-                raise Error(f"{path} is not for x86-64, the only architecture supported.")
-            content = memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
-            sections = [_section(section, content) for section in parsed.iter_sections()]
-            return File(sections, _unpack_symbols(sections))
-        except (ELFError, IndexError, ValueError, OverflowError, struct.error) as error:
-            raise Error(f"{path} is not a whole ELF file ({error}). Fetch it again.") from None
+        is_empty = not path.stat().st_size
+        content = b"" if is_empty else mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+        return parse(path, content)
+
+
+def find_build_id(notes: bytes) -> str:
+    """In hexadecimal, or empty."""
+    match = _BUILD_ID_NOTE.search(notes)
+    return match.group(1).hex() if match else ""
 
 
 def _section(parsed: "ELFFile", content: memoryview) -> Section:
     kind = ENUM_SH_TYPE_AMD64.get(parsed["sh_type"], parsed["sh_type"])
     start, size = parsed["sh_offset"], parsed["sh_size"]
-    data = bytes(size) if kind == SHT_NOBITS else content[start : start + size]
+    data = bytes(min(size, _MAX_ZEROES)) if kind == SHT_NOBITS else content[start : start + size]
     if len(data) != size:
         raise ValueError(f"section {parsed.name} is cut short")
     names = ("sh_addralign", "sh_entsize", "sh_link", "sh_info", "sh_addr")

@@ -1,24 +1,63 @@
 # SPDX-License-Identifier: GPL-2.0
 """The one exception whose text is meant for the user."""
 
+import errno
+import os
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NoReturn
+
+_NO_ROOM = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT))
+_REMEDIES = {
+    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT), ". Free some space, and try again."),
+    errno.EACCES: ". Run this as a user who may use it.",
+}
 
 
 class Error(Exception):
     """Says what went wrong and what to do about it."""
 
+    status = 1
+
+
+class Busy(Error):
+    """Worth another try."""
+
+    status = os.EX_TEMPFAIL
+
+
+def printable(text: str) -> str:
+    """Somebody else's text as one line, which cannot steer a terminal."""
+    return "".join(character if character.isprintable() else "?" for character in text)
+
+
+def note(text: str) -> None:
+    print(f"note: {printable(text)}", file=sys.stderr)
+
+
+def _fail(text: str, status: int = 1) -> NoReturn:
+    lines = (printable(line.expandtabs()) for line in f"error: {text}".split("\n"))
+    print(*lines, sep="\n", file=sys.stderr)
+    sys.exit(status)
+
 
 @contextmanager
 def reported() -> Iterator[None]:
-    """Turn a failure into a message and exit status 1."""
+    """Turn a failure into a message and an exit status. A signal unwinds, and so cleans up."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, lambda number, _: _fail("Interrupted.", 128 + number))
     try:
         yield
     except Error as error:
-        sys.exit(f"error: {error}")
+        # A program that ran out of room says so amid much else.
+        if cause := next((text for text in _NO_ROOM if text in str(error)), None):
+            _fail(f"{cause}. Free some space, or set SCHEDKIT_CACHE to a larger disk.")
+        _fail(str(error), error.status)
     except BrokenPipeError:
         raise
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
-        sys.exit(f"error: {where}{error.strerror or error}")
+        _fail(f"{where}{error.strerror or error}{_REMEDIES.get(error.errno or 0, '')}")

@@ -4,9 +4,9 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from . import elf, entries, schedule, x86
+from . import dwarf, elf, entries, schedule, x86
 from .analyse import SCHEDULE
-from .atoms import Atom, Key, Kind, Ref, source_name
+from .atoms import DEBUG, Atom, Key, Kind, Ref, source_name
 from .plan import HOOKS, SERVICES, Plan
 
 PREFIX = "plug."  # kprobes refuse a name that both vmlinux and a module have
@@ -64,7 +64,7 @@ def _section_for(atom: Atom) -> str:
 def _flags(section: str) -> int:
     if section == ".text" or section.startswith(".altinstr_"):
         return elf.SHF_ALLOC | elf.SHF_EXEC
-    if section.startswith(".discard."):
+    if section.startswith((".discard.", DEBUG)):
         return 0
     return elf.SHF_ALLOC | (0 if section in _READ_ONLY else elf.SHF_WRITE)
 
@@ -153,7 +153,11 @@ class _Object:
                         (base + ref.offset, ref.type, *self.resolve(atom, ref))
                     )
 
-        index = {name: number for number, name in enumerate(self.layout.data, start=1)}
+        debug = dwarf.merge(self.plan.program.objects, self.layout.places)
+        resolved.update(debug.refs)
+        contents = self.layout.data | debug.data
+
+        index = {name: number for number, name in enumerate(contents, start=1)}
         symbols = [
             elf.Symbol(""),
             *(elf.Symbol("", n, type=elf.STT_SECTION) for n in index.values()),
@@ -168,9 +172,10 @@ class _Object:
         numbers = {symbol.name: number for number, symbol in enumerate(symbols)} | index
 
         sections = [elf.Section("")]
-        for name, data in self.layout.data.items():
+        for name, data in contents.items():
             kind = elf.SHT_NOBITS if name == ".bss" else elf.SHT_PROGBITS
-            align = 1 if name.startswith((".discard.", ".altinstr")) else self.layout.align[name]
+            is_packed = name.startswith((".discard.", ".altinstr", DEBUG))
+            align = 1 if is_packed else self.layout.align[name]
             sections.append(elf.Section(name, kind, _flags(name), bytes(data), align))
         symtab = len(sections)
         sections += elf.symbol_sections(symbols, symtab + 1)

@@ -23,11 +23,23 @@ JOBS = len(os.sched_getaffinity(0))
 
 # An outer make or git hook must not steer the make and git that we start.
 _INHERITED = re.compile(r"MAKE(FLAGS|LEVEL|OVERRIDES)|MFLAGS|GIT_(DIR|WORK_TREE|INDEX_FILE)")
+# A fixed identity and date, and none of the user's settings.
+_GIT_ENVIRONMENT = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"} | {
+    f"GIT_{role}_{name}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for name, value in (
+        ("NAME", "Schedkit"),
+        ("EMAIL", "schedkit@example.invalid"),
+        ("DATE", "2026-01-01T00:00:00Z"),
+    )
+}
 
 
 def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
     own = {name: value for name, value in os.environ.items() if not _INHERITED.fullmatch(name)}
-    return {**own, "LC_ALL": "C", **(extra or {})}
+    # Debian leaves sbin off a user's path, and depmod needs no root.
+    path = f"{own.get('PATH', os.defpath)}:/usr/sbin:/sbin"
+    return {**own, "PATH": path, "LC_ALL": "C", **(extra or {})}
 
 
 def attempt(
@@ -37,7 +49,7 @@ def attempt(
     stdin: str = "",
 ) -> subprocess.CompletedProcess[str]:
     """Run a program and leave its exit status to the caller."""
-    if not shutil.which(command[0]):
+    if not shutil.which(command[0], path=environment(env)["PATH"]):
         raise Error(f"{command[0]} is not installed. Install it and try again.")
     # Not text mode, which would turn CRLF into LF.
     done = subprocess.run(
@@ -67,13 +79,11 @@ def run(
 
 
 def git(tree: Path, *args: str | Path, stdin: str = "", failure: str | None = None) -> str:
-    """Run git with a fixed identity and date, and none of the user's settings."""
-    env = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
-    for role in ("AUTHOR", "COMMITTER"):
-        env[f"GIT_{role}_NAME"] = "Schedkit"
-        env[f"GIT_{role}_EMAIL"] = "schedkit@example.invalid"
-        env[f"GIT_{role}_DATE"] = "2026-01-01T00:00:00Z"
-    return run("git", *args, cwd=tree, env=env, stdin=stdin, failure=failure)
+    return run("git", *args, cwd=tree, env=_GIT_ENVIRONMENT, stdin=stdin, failure=failure)
+
+
+def try_git(tree: Path, *args: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
+    return attempt("git", *args, cwd=tree, env=_GIT_ENVIRONMENT, stdin=stdin)
 
 
 def tail(text: str, lines: int = 30) -> str:
@@ -84,6 +94,11 @@ def digest(*parts: str | bytes) -> str:
     """A short cache key."""
     encoded = (os.fsencode(part) for part in parts)
     return hashlib.sha256(b"\0".join(encoded)).hexdigest()[:12]
+
+
+def tree_digest(directory: Path) -> str:
+    files = sorted(path for path in directory.rglob("*") if path.is_file())
+    return digest(*(digest(str(path.relative_to(directory)), path.read_bytes()) for path in files))
 
 
 def require_plain_path(path: Path, remedy: str) -> Path:
@@ -138,6 +153,8 @@ def write_atomically(path: Path, data: bytes) -> None:
     try:
         partial.write_bytes(data)
         partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         partial.unlink(missing_ok=True)
 

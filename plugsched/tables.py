@@ -1,8 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
 """Write the source that tells the runtime about one kernel and one edit.
 
-Of the user's text only symbol names get here, each through _string().
+Of the user's text only symbol names and patch subjects get here, each through _string().
 """
+
+import re
+from collections.abc import Sequence
 
 from .analyse import SCHEDULE
 from .atoms import Key
@@ -13,8 +16,8 @@ from .schedule import Frame
 
 
 def _string(text: str) -> str:
-    plain = (c if c.isascii() and (c.isalnum() or c in "_.") else f"\\{ord(c):03o}" for c in text)
-    return f'"{"".join(plain)}"'
+    data = text.encode(errors="replace")
+    return '"' + re.sub(rb"[^\w.]", lambda byte: b"\\%03o" % ord(byte.group()), data).decode() + '"'
 
 
 def _array(kind: str, name: str, rows: list[str]) -> str:
@@ -25,7 +28,9 @@ def _array(kind: str, name: str, rows: list[str]) -> str:
     )
 
 
-def target_source(plan: Plan, extracted: Extracted, bodies: list[Body]) -> str:
+def target_source(
+    plan: Plan, extracted: Extracted, bodies: list[Body], subjects: Sequence[str]
+) -> str:
     """Defines what runtime/target.h declares."""
     boundary, kernel = plan.boundary, plan.boundary.kernel
     text = kernel.vmlinux.globals["_text"].value
@@ -53,8 +58,12 @@ def target_source(plan: Plan, extracted: Extracted, bodies: list[Body]) -> str:
     )
     build_id = ", ".join(f"{byte:#04x}" for byte in bytes.fromhex(kernel.vmlinux.build_id))
     names = "\n\t".join(sorted(_string(f"{key.name}\n") for key in plan.redirected))
+    changed = ",".join(sorted(key.name for key in plan.changed.keys() | plan.removed))
     lines = (
+        "#include <linux/module.h>",
         '#include "target.h"',
+        f"MODULE_INFO(plugsched_changed, {_string(changed)});",
+        *(f"MODULE_INFO(plugsched_patch, {_string(subject)});" for subject in subjects),
         f"const u8 plugsched_build_id[BUILD_ID_SIZE_MAX] = {{ {build_id} }};",
         f"const unsigned int plugsched_text_size = {extracted.text_size:#x};",
         f"const char plugsched_functions[] =\n\t{names};",

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """The kernel that a module is built for, and its Kbuild."""
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -67,17 +68,23 @@ class Target:
         """Run Kbuild on an external directory, and return its warnings."""
         host.require_plain_path(self.kbuild, "Move the kernel's build tree.")
         command = ("make", "-s", f"-j{host.JOBS}", "-C", self.kbuild, f"M={directory}")
-        done = host.attempt(*command, *arguments)
+        # Lines and inlining, with no path of this machine. Types are in vmlinux.
+        paths = "-fdebug-prefix-map=$(CURDIR)=. -fdebug-prefix-map=$(srctree)/="
+        paths += f" -ffile-prefix-map={directory}/="
+        debug = "-g1 -gz=none -gno-split-dwarf -gno-record-gcc-switches"
+        ours = {"KCFLAGS": f"{debug} {paths}", "KAFLAGS": paths}
+        flags = (f"{name}={os.environ.get(name, '')} {value}" for name, value in ours.items())
+        done = host.attempt(*command, *flags, *arguments)
         messages = done.stderr.replace(f"{directory}/", "")
         if done.returncode:
             messages = re.sub(r"^make(\[\d+\])?: \*\*\* \[.*\n", "", messages, flags=re.MULTILINE)
             raise Error(f"{failure}\n{host.tail(messages, 60)}")
         return messages
 
-    def make_modules(self, directory: Path, failure: str) -> str:
+    def make_modules(self, directory: Path, *arguments: str, failure: str) -> str:
         """Unexported symbols stay undefined, for klp.py, which would also outdate any BTF."""
         options = ("KBUILD_MODPOST_WARN=1", "CONFIG_DEBUG_INFO_BTF_MODULES=")
-        return self.make(directory, "modules", *options, failure=failure)
+        return self.make(directory, "modules", *options, *arguments, failure=failure)
 
     def compiler(self) -> list[str]:
         """The command that Kbuild compiles with."""

@@ -12,7 +12,6 @@ from pathlib import Path
 from . import elf
 from .errors import Error
 
-_BUILD_ID_NOTE = re.compile(rb"\x04\0\0\0\x14\0\0\0\x03\0\0\0GNU\0(.{20})", re.DOTALL)
 _ADDRESS_MASK = (1 << 64) - 1
 
 
@@ -41,9 +40,8 @@ class Vmlinux:
 
     @cached_property
     def build_id(self) -> str:
-        notes = (s.data for s in self._file.sections if s.type == elf.SHT_NOTE)
-        if match := _BUILD_ID_NOTE.search(b"".join(notes)):
-            return match.group(1).hex()
+        if found := self._file.build_id():
+            return found
         raise Error(f"{self.path} has no build ID. Use the vmlinux as the kernel build left it.")
 
     def locals_of(self, file: str, expected: set[str]) -> dict[str, elf.Symbol]:

@@ -4,10 +4,11 @@
 import json
 import shutil
 import tempfile
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from . import analyse, atoms, collect, host, schedule, verify
+from . import analyse, atoms, collect, compdb, host, schedule, verify
 from .collect import SCHED
 from .errors import Error
 from .target import Target
@@ -40,6 +41,17 @@ class Workspace:
             )
         program = atoms.load(collect.compiled(self.target, self.baseline))
         return analyse.analyse(verify.locate(program, vmlinux))
+
+    def write_compile_commands(self) -> None:
+        """They follow the workspace when it moves. One that is read-only goes without."""
+        units = collect.compiled(self.target, self.baseline)
+        text = compdb.text(self.root, self.baseline, self.target.kbuild, units)
+        path, excluded = self.root / compdb.NAME, self.root / ".git/info/exclude"
+        with suppress(OSError):
+            if excluded.is_file() and compdb.NAME not in (patterns := excluded.read_text()):
+                host.write_atomically(excluded, f"{patterns}\n/{compdb.NAME}\n/.cache/\n".encode())
+            if not path.exists() or path.read_text(errors="replace") != text:
+                host.write_atomically(path, text.encode())
 
     def stage(self, directory: Path) -> None:
         """Copy the source as it is now to where it can be patched and compiled."""
@@ -122,6 +134,7 @@ def create(root: Path, target: Target, source: Path) -> int:
         root.mkdir(exist_ok=True)  # it may be the shell's own directory, so fill it in place
         for entry in new.root.iterdir():
             entry.rename(root / entry.name)
+    replace(new, root=root).write_compile_commands()
     return verified
 
 

@@ -7,7 +7,7 @@ import click
 
 from plugsched.errors import reported
 
-from . import kernel, lint, series
+from . import kernel, lint, manpage, packages, series
 from .linux import ROOT, link, locate
 
 
@@ -44,6 +44,8 @@ def refresh() -> None:
 
 
 commands.command("lint")(lint.check)
+commands.command("packages")(packages.build)
+commands.command("manpage")(manpage.write)
 
 with reported():
     commands()

@@ -5,13 +5,12 @@ import json
 import os
 import re
 import subprocess
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from plugsched import host
-from plugsched.errors import Error
+from plugsched.errors import Error, note
 
 from . import patches, series
 from .linux import ROOT, Linux, link, locate
@@ -20,7 +19,7 @@ FLAVOURS = {"default": [], "lockdep": ["lockdep.config"], "unpatched": ["unpatch
 # The series only fills a hole in task_struct here, which changes no instruction. Keeping it
 # lets the unpatched kernel reuse nearly every object of the default one.
 _KEPT_WHEN_UNPATCHED = "include/linux/sched.h"
-_BUILDER = {"KBUILD_BUILD_USER": "schedkit", "KBUILD_BUILD_HOST": "schedkit"}
+BUILDER = {"KBUILD_BUILD_USER": "schedkit", "KBUILD_BUILD_HOST": "schedkit"}
 
 
 def sync_source(linux: Linux, fingerprint: str) -> Path:
@@ -87,7 +86,7 @@ def _configure(source: Path, output: Path, base: str | None, fragments: str) -> 
 
 def _reuse_objects(source: Path, output: Path, seed: Path) -> None:
     """Kbuild links objtool again in a copied tree, which would outdate every object."""
-    host.run("make", "-s", f"-j{host.JOBS}", "-C", source, f"O={output}", "prepare", env=_BUILDER)
+    host.run("make", "-s", f"-j{host.JOBS}", "-C", source, f"O={output}", "prepare", env=BUILDER)
     linked = (seed / "tools/objtool/objtool").stat().st_mtime_ns
     for path in (output / "tools/objtool").rglob("*"):
         os.utime(path, ns=(linked, linked))
@@ -107,7 +106,7 @@ def _compile(source: Path, output: Path) -> None:
             stdin=subprocess.DEVNULL,
             stdout=file,
             stderr=file,
-            env=host.environment(_BUILDER),
+            env=host.environment(BUILDER),
         )
     if done.returncode:
         messages = re.sub(r"^  [A-Z]{2,} .*\n", "", log.read_text(), flags=re.MULTILINE)
@@ -124,7 +123,7 @@ def _read_base(kconfig: Path) -> str:
         option, key = line.groups()
         if key == "certs/signing_key.pem" or (key.startswith("/") and Path(key).exists()):
             return line.group()
-        print(f"note: {option} takes its default, as there is no {key}.", file=sys.stderr)
+        note(f"{option} takes its default, as there is no {key}.")
         return ""
 
     keys = r'^(CONFIG_(?:MODULE_SIG_KEY|SYSTEM_\w+_KEYS))="(?!pkcs11:)(.+)"'
@@ -165,8 +164,12 @@ def build(flavour: str = "default", kconfig: Path | None = None) -> Path:
     return output
 
 
+def asked_flavour() -> str:
+    return os.environ.get("FLAVOUR") or "default"
+
+
 def build_as_asked() -> Path:
     """Build the kernel that FLAVOUR and KCONFIG describe."""
     kconfig = os.environ.get("KCONFIG")
     path = Path(kconfig).expanduser().resolve() if kconfig else None
-    return build(os.environ.get("FLAVOUR") or "default", path)
+    return build(asked_flavour(), path)

@@ -32,7 +32,10 @@ def check() -> None:
             "ruff": (*python, "ruff", "check", "--quiet"),
             "ruff format": (*python, "ruff", "format", "--check", "--quiet"),
             "mypy": (*python, "mypy"),
-            "shellcheck": ("shellcheck", *_files(".ci/run", "scripts/*.sh", "tools/**/*.sh")),
+            "shellcheck": (
+                "shellcheck",
+                *_files(".ci/run", "scripts/*.sh", "plugsched/*/*.sh", "tools/**/*.sh"),
+            ),
             # Only a person can sign off, and MAINTAINERS covers kernel/sched/ already.
             "checkpatch on the series": (
                 *checkpatch,

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Loading, unloading, and the files in /sys/module/NAME/plugsched/. */
-#include <linux/ctype.h>
 #include <linux/fs.h>
 #include <linux/rcupdate.h>
 #include <linux/sysfs.h>
@@ -10,6 +9,10 @@
 static bool enable = true;
 module_param(enable, bool, 0);
 MODULE_PARM_DESC(enable, "Switch to this scheduler while loading (default: 1)");
+
+static unsigned int trial;
+module_param(trial, uint, 0);
+MODULE_PARM_DESC(trial, "Roll back unless confirmed within this many seconds (default: no trial)");
 
 static unsigned int timeout_ms = 10000;
 module_param(timeout_ms, uint, 0644);
@@ -39,12 +42,11 @@ static void log_failure(void)
 		       latest.tries, last->blocker_pid, last->blocker_comm, last->obstacle);
 }
 
-static int set_enabled(bool enabled)
+int plugsched_set_enabled(bool enabled)
 {
 	enum plugsched_phase phase;
-	char *c;
 
-	guard(mutex)(&klp_mutex);
+	lockdep_assert_held(&klp_mutex);
 
 	if (enabled == plugsched_running())
 		return 0;
@@ -52,10 +54,6 @@ static int set_enabled(bool enabled)
 	attempted = true;
 	latest = (struct plugsched_switch){ .enter = enabled };
 	latest.error = plugsched_switch(&latest, READ_ONCE(timeout_ms));
-
-	/* A task names itself, and must not add lines to the report. */
-	for (c = last->blocker_comm; *c; c++)
-		*c = isprint(*c) ? *c : '?';
 
 	if (latest.error) {
 		log_failure();
@@ -72,6 +70,19 @@ static int set_enabled(bool enabled)
 	return 0;
 }
 
+static int set_enabled(bool enabled)
+{
+	guard(mutex)(&klp_mutex);
+
+	return plugsched_set_enabled(enabled);
+}
+
+/* A load that goes on to fail frees the module, whatever its references. */
+static bool is_loading(void)
+{
+	return READ_ONCE(THIS_MODULE->state) != MODULE_STATE_LIVE;
+}
+
 static ssize_t enabled_show(struct kobject *kobj, struct kobj_attribute *attr, char *buf)
 {
 	guard(mutex)(&klp_mutex);
@@ -85,11 +96,29 @@ static ssize_t enabled_store(struct kobject *kobj, struct kobj_attribute *attr,
 	if (!sysfs_streq(buf, "0") && !sysfs_streq(buf, "1"))
 		return -EINVAL;
 
-	/* A load that goes on to fail frees the module, whatever its references. */
-	if (READ_ONCE(THIS_MODULE->state) != MODULE_STATE_LIVE)
+	if (is_loading())
 		return -EBUSY;
 
 	return set_enabled(buf[0] == '1') ?: count;
+}
+
+static ssize_t trial_show(struct kobject *kobj, struct kobj_attribute *attr, char *buf)
+{
+	return plugsched_trial_show(buf);
+}
+
+static ssize_t trial_store(struct kobject *kobj, struct kobj_attribute *attr,
+			   const char *buf, size_t count)
+{
+	unsigned int seconds;
+
+	if (is_loading())
+		return -EBUSY;
+
+	if (sysfs_streq(buf, "confirm"))
+		return plugsched_trial_confirm() ?: count;
+
+	return kstrtouint(buf, 10, &seconds) ?: plugsched_trial_start(seconds) ?: count;
 }
 
 static ssize_t pause_ns_show(struct kobject *kobj, struct kobj_attribute *attr, char *buf)
@@ -137,6 +166,7 @@ static ssize_t functions_read(struct file *file, struct kobject *kobj, struct bi
 }
 
 static struct kobj_attribute enabled_attr = __ATTR_RW(enabled);
+static struct kobj_attribute trial_attr = __ATTR_RW(trial);
 static struct kobj_attribute pause_ns_attr = __ATTR_RO(pause_ns);
 static struct kobj_attribute report_attr = __ATTR_RO(report);
 static BIN_ATTR_RO(functions, 0);
@@ -144,7 +174,7 @@ static BIN_ATTR_RO(functions, 0);
 static const struct attribute_group group = {
 	.name		= "plugsched",
 	.attrs		= (struct attribute *[]){
-		&enabled_attr.attr, &pause_ns_attr.attr, &report_attr.attr, NULL
+		&enabled_attr.attr, &trial_attr.attr, &pause_ns_attr.attr, &report_attr.attr, NULL
 	},
 	.bin_attrs	= (struct bin_attribute *[]){ &bin_attr_functions, NULL },
 };
@@ -164,11 +194,22 @@ static int check_build_id(void)
 	return -EINVAL;
 }
 
+static int check_parameters(void)
+{
+	if (!trial || (enable && trial <= PLUGSCHED_MAX_TRIAL))
+		return 0;
+
+	pr_err("trial= takes at most %d seconds, and cannot go with enable=0\n",
+	       PLUGSCHED_MAX_TRIAL);
+
+	return -EINVAL;
+}
+
 static int __init plugsched_init(void)
 {
 	int err;
 
-	err = check_build_id() ?: plugsched_text_init();
+	err = check_build_id() ?: check_parameters() ?: plugsched_text_init();
 	if (err)
 		return err;
 
@@ -176,15 +217,21 @@ static int __init plugsched_init(void)
 	if (err)
 		goto exit_text;
 
-	err = sysfs_create_group(&THIS_MODULE->mkobj.kobj, &group);
+	err = plugsched_resume_init();
 	if (err)
 		goto exit_probes;
 
-	err = set_enabled(enable);
+	err = sysfs_create_group(&THIS_MODULE->mkobj.kobj, &group);
+	if (err)
+		goto exit_resume;
+
+	err = trial ? plugsched_trial_start(trial) : set_enabled(enable);
 	if (!err)
 		return 0;
 
 	sysfs_remove_group(&THIS_MODULE->mkobj.kobj, &group);
+exit_resume:
+	plugsched_resume_exit();
 exit_probes:
 	plugsched_probes_exit();
 exit_text:
@@ -197,6 +244,8 @@ module_init(plugsched_init);
 static void __exit plugsched_exit(void)
 {
 	sysfs_remove_group(&THIS_MODULE->mkobj.kobj, &group);
+	plugsched_trial_reap();
+	plugsched_resume_exit();
 	plugsched_probes_exit();
 	plugsched_text_exit();
 

@@ -73,6 +73,9 @@ static int run_phases(void *arg)
 	/* Discard whatever this CPU has fetched of the old instructions. */
 	sync_core();
 
+	if (sw->enter && !part)
+		plugsched_trial_begin();
+
 	plugsched_enqueue_all(&tasks);
 	finish_phase(pause, PLUGSCHED_ENQUEUE);
 

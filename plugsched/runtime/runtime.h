@@ -2,15 +2,17 @@
 #ifndef _PLUGSCHED_RUNTIME_H
 #define _PLUGSCHED_RUNTIME_H
 
-#undef pr_fmt
-#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
-
+#include <linux/ctype.h>
 #include <linux/sched.h>
 #include <asm/sections.h>
 
 #include "shared.h"
 #include "target.h"
 #include "vmlinux.h"
+
+/* Not KBUILD_MODNAME: the runtime is compiled once for all of a kernel's modules. */
+#undef pr_fmt
+#define pr_fmt(fmt) "%s: " fmt, THIS_MODULE->name
 
 enum plugsched_phase {
 	PLUGSCHED_STOP,
@@ -46,6 +48,50 @@ static inline void *plugsched_address(u32 offset)
 {
 	return _text + offset;
 }
+
+/* A task names itself, and must not add lines to a report. */
+static inline void plugsched_copy_comm(char *name, const struct task_struct *p)
+{
+	for (strscpy(name, p->comm, TASK_COMM_LEN); *name; name++)
+		*name = isascii(*name) && isprint(*name) ? *name : '?';
+}
+
+/* main.c */
+int plugsched_set_enabled(bool enabled);
+
+/* trial.c */
+#define PLUGSCHED_MAX_TRIAL	86400
+#define PLUGSCHED_UNDO_PRIO	(MAX_RT_PRIO - 2)
+
+int plugsched_trial_start(unsigned int seconds);
+void plugsched_trial_begin(void);
+int plugsched_trial_confirm(void);
+void plugsched_trial_end(void);
+void plugsched_trial_reap(void);
+bool plugsched_trial_unconfirmed(void);
+ssize_t plugsched_trial_show(char *buf);
+
+/* waits.c */
+struct plugsched_scan {
+	unsigned int	period_ms;
+	bool		any_cause;	/* count quotas, priorities and exiting tasks too */
+
+	/* Called under RCU, for each task that has waited since the previous scan. */
+	void (*fn)(struct task_struct *p, unsigned int waited_ms);
+};
+
+void plugsched_waits_scan(const struct plugsched_scan *scan);
+unsigned int plugsched_waits_due_ms(struct task_struct *p);
+void plugsched_waits_forget(void);
+
+/* rescue.c */
+unsigned int plugsched_rescue(unsigned int elapsed_ms);
+void plugsched_rescue_end(void);
+
+/* resume.c */
+int plugsched_resume_init(void);
+void plugsched_resume_exit(void);
+struct module *plugsched_get_resumable(plugsched_resume_t *resume);
 
 /* switch.c */
 bool plugsched_running(void);

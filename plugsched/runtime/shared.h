@@ -34,4 +34,18 @@ struct plugsched_record {
 	const struct plugsched_scheduler	*running;
 };
 
+/*
+ * A module may offer a way back to itself, for a successor whose trial fails:
+ * the shadow variable of its struct module with this ID. Both members are called
+ * under klp_mutex.
+ */
+#define PLUGSCHED_RESUME_ID	0x706c756772736d65UL
+
+typedef int (*plugsched_resume_t)(void);
+
+struct plugsched_offer {
+	bool			(*unconfirmed)(void);	/* itself on trial: do not go back */
+	plugsched_resume_t	resume;
+};
+
 #endif /* _PLUGSCHED_SHARED_H */

@@ -223,7 +223,7 @@ static void inspect(struct task_struct *p, void *arg)
 		return;
 
 	sw->last.blocker_pid = task_pid_nr(p);
-	strscpy(sw->last.blocker_comm, p->comm);
+	plugsched_copy_comm(sw->last.blocker_comm, p);
 	snprintf(sw->last.obstacle, sizeof(sw->last.obstacle), "%s %ps",
 		 walk.retired ? "inside" : "cannot be unwound past", (void *)walk.address - 1);
 }

@@ -40,6 +40,7 @@ static void teardown(void)
 
 static void retire(void)
 {
+	plugsched_trial_end();
 	plugsched_probes_allow();
 	teardown();
 }

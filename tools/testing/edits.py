@@ -84,3 +84,13 @@ def ring(source: Source) -> None:
     }.items():
         source.start_with("fair.c", function, code)
     source.replace("fair.c", "min_vruntime_cb_propagate(&se->run_node, NULL);", "{ }")
+
+
+def starve(source: Source) -> None:
+    """After 'chrt -m', no fair task runs again, and that chrt is inside the module for good."""
+    source.replace("sched.h", '#include "ext.h"\n', '#include "ext.h"\nextern bool starving;\n')
+    source.append("fair.c", "bool starving;")
+    for function in ("pick_task_fair", "pick_next_task_fair"):
+        source.start_with("fair.c", function, "if (starving) return NULL;")
+    trap = "if (!policy) { starving = true; schedule_timeout_uninterruptible(2); }"
+    source.start_with("syscalls.c", "sched_get_priority_min", trap)

@@ -199,8 +199,14 @@ class Module:
     def read(self, file: str) -> str:
         return self.guest.run(f"cat {self.path(file)}")
 
+    def _fields(self, file: str) -> dict[str, str]:
+        return dict(line.split(": ", 1) for line in self.read(file).splitlines())
+
     def report(self) -> dict[str, str]:
-        return dict(line.split(": ", 1) for line in self.read("report").splitlines())
+        return self._fields("report")
+
+    def trial(self) -> dict[str, str]:
+        return self._fields("trial")
 
     def load(self, parameters: str = "") -> None:
         self.guest.run(f"insmod /{self.name}.ko {parameters}")

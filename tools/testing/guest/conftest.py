@@ -35,6 +35,10 @@ def module(workspace):
     def build(kernel, name):
         if (example := kernels.EXAMPLES / name).is_dir():
             return workspace(kernel).build(name, lambda source: None, "--patch", example)
+        if name == "signed":
+            certs = kernel_named(kernel).image.parents[3] / "certs"
+            signature = ("--sign", certs / "signing_key.pem", certs / "signing_key.x509")
+            return workspace(kernel).build(name, edits.comments, *signature)
         if not hasattr(edits, name):
             return workspace(kernel).build_plain(edits.MODULES / f"{name}.c")
         return workspace(kernel).build(name, getattr(edits, name))

@@ -3,11 +3,12 @@
 
 import json
 import re
-import shlex
+import shutil
 import textwrap
 
 from scripts.linux import ROOT
-from tools.testing.measure import CGROUPS, wait_until
+from tools.testing import system
+from tools.testing.measure import CGROUPS
 from tools.testing.vm.machine import Machine
 
 MANUAL = ROOT / "Documentation/admin-guide/hw-vuln/core-tagging.rst"
@@ -21,23 +22,6 @@ BUNDLE = {
     ],
     "linux": {"namespaces": [{"type": "pid"}, {"type": "mount"}], "cgroupsPath": "/green"},
 }
-# A root file system with nothing but /usr, on which systemd starts no unit of its own.
-SYSTEM = f"""mkdir /system; mount -t tmpfs system /system; cd /system
-    mkdir -p usr dev proc sys run tmp etc/systemd/system bundle/rootfs
-    for name in bin sbin lib lib64; do ln -s usr/$name .; done
-    for name in usr dev sys; do mount --rbind /$name $name; done
-    mount -t tmpfs run run
-    echo root:x:0:0::/:/bin/sh > etc/passwd
-    echo '[Unit]' | tee etc/systemd/system/sysinit.target > etc/systemd/system/basic.target
-    for name in sysinit basic; do
-        for unit in $(ls usr/lib/systemd/system/$name.target.wants || true); do
-            ln -s /dev/null etc/systemd/system/$unit
-        done
-    done
-    cp /bin/busybox bundle/rootfs; echo '{json.dumps(BUNDLE)}' > bundle/config.json
-    container=test unshare -pfm sh -c 'mount --move . /; exec chroot . /bin/sh -c \\
-        "mount -t proc proc /proc; exec /lib/systemd/systemd --unit=basic.target"' \\
-        >/tmp/systemd.log 2>&1 &"""
 
 
 def recipe(name):
@@ -45,12 +29,14 @@ def recipe(name):
     return textwrap.dedent(block)
 
 
-def test_recipes(boot):
+def test_recipes(boot, tmp_path):
+    root = system.prepare(tmp_path / "root")
+    (root / "bundle/rootfs").mkdir(parents=True)
+    shutil.copy(shutil.which("busybox"), root / "bundle/rootfs")
+    (root / "bundle/config.json").write_text(json.dumps(BUNDLE))
     machine = Machine(cores=1, threads=2, node_megabytes=1024)
-    with boot("default", machine, host_usr=True, accel="tcg") as guest:
-        guest.run(SYSTEM)
-        wait_until(guest, "[ -S /system/run/systemd/private ]")
-        inside = "PATH=/usr/sbin:/usr/bin /bin/nsenter -t $(pidof systemd) -m -p -r -w /bin/sh -ec"
+    with boot("default", machine, host_usr=True, share=root, accel="tcg") as guest:
+        inside = system.System.start(guest)
 
         def tags(cgroup):
             threads = f"$(find {CGROUPS}/{cgroup} -name cgroup.threads | xargs cat)"
@@ -62,12 +48,12 @@ def test_recipes(boot):
             assert set(tags(cgroup)) == {number}
             return number
 
-        guest.run(f"{inside} {shlex.quote(recipe('tag-a-slice'))}")
-        guest.run(f"{inside} 'systemctl daemon-reload; systemctl restart work.service'")
+        inside.run(recipe("tag-a-slice"))
+        inside.run("systemctl daemon-reload; systemctl restart work.service")
         # This kernel cannot filter devices, which runc forgives only when it is rootless.
         prepare = 'cd /bundle; runc() { command runc --rootless=true "$@"; }; '
-        guest.run(f"{inside} {shlex.quote(prepare + recipe('tag-a-container'))}")
-        guest.run(f"{inside} {shlex.quote(recipe('tag-a-guest'))}")
+        inside.run(prepare + recipe("tag-a-container"))
+        inside.run(recipe("tag-a-guest"))
 
         assert len({"0", tenant("blue.slice"), tenant("green"), tenant("red")}) == 4
         assert len(tags("red")) > 2

@@ -165,10 +165,8 @@ def test_the_wrong_kernel_is_refused(boot, module, tmp_path):
         assert guest.attempt("sysctl kernel.sched_test").status
 
 
-def test_signed_under_lockdown(boot, workspace, module):
-    certs = build("lockdep") / "certs"
-    signature = ("--sign", certs / "signing_key.pem", certs / "signing_key.x509")
-    signed = workspace("lockdep").build("signed", edits.comments, *signature)
+def test_signed_under_lockdown(boot, module):
+    signed = module("lockdep", "signed")
     # Moved lines are no change, although lockdep passes __LINE__ around.
     assert "Changed functions (0)" in signed.with_suffix(".txt").read_text()
 

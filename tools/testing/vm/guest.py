@@ -25,7 +25,6 @@ from .machine import Machine, accelerator, command
 
 T = TypeVar("T")
 TIMEOUT_SECONDS = 180
-_SHARE_USR = ("-virtfs", "local,path=/usr,mount_tag=usr,security_model=none,readonly=on")
 
 
 class Failed(Error):
@@ -113,6 +112,11 @@ def _new_log(name: str) -> Path:
     return next(path for path in paths if not path.exists())
 
 
+def _export(directory: Path, tag: str, options: str = "") -> tuple[str, str]:
+    path = str(directory).replace(",", ",,")
+    return "-virtfs", f"local,path={path},mount_tag={tag},security_model=none{options}"
+
+
 @contextmanager
 def boot(
     kernel: Path,
@@ -123,11 +127,13 @@ def boot(
     files: Iterable[Path] = (),
     accel: str | None = None,
     host_usr: bool = False,
+    share: Path | None = None,
     timeout: float = TIMEOUT_SECONDS,
 ) -> Iterator[Guest]:
     """Boot a bzImage. Its console is kept in build/consoles/, under `name`.
 
-    With `host_usr`, the guest's /usr is this machine's, read-only.
+    With `host_usr`, the guest's /usr is this machine's, read-only. The directory `share`
+    is its /share, and writable.
     """
     accel, log = accel or accelerator(kernel), _new_log(name)
     ours, theirs = socket.socketpair()
@@ -138,7 +144,8 @@ def boot(
             *("-initrd", str(work / "initramfs")),
             *("-chardev", f"socket,id=commands,fd={theirs.fileno()}"),
             *("-serial", "stdio", "-serial", "chardev:commands"),
-            *(_SHARE_USR if host_usr else ()),
+            *(_export(Path("/usr"), "usr", ",readonly=on") if host_usr else ()),
+            *(_export(share, "share") if share else ()),
         )
         with theirs:
             qemu = subprocess.Popen(
@@ -153,6 +160,8 @@ def boot(
             guest.answer("boot", timeout)
             if host_usr:
                 guest.run("mkdir -p /usr; mount -t 9p -o ro,cache=loose,msize=512000 usr /usr")
+            if share:
+                guest.run("mkdir /share; mount -t 9p -o cache=loose,msize=512000 share /share")
             yield guest
             # Deferred printing can hold a report back from the console.
             if report := console.first_report(guest.run("dmesg -r | grep '^<[0-4]>' || true")):

@@ -2,23 +2,20 @@
 """The virtual hardware, and how to ask QEMU for it."""
 
 import os
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from plugsched import host
+from plugsched.emulator import BARE, KVM, QEMU, kvm_works
 from plugsched.errors import Error
 
-QEMU = "qemu-system-x86_64"
 MAX_CPUS = 64  # NR_CPUS of the default kernel
 COUNTING = "count"  # each instruction takes one nanosecond of the guest's time
 ACCELERATORS = {
-    "kvm": ("-accel", "kvm", "-cpu", "host,topoext=on"),
+    "kvm": KVM,
     "tcg": ("-accel", "tcg,thread=multi", "-cpu", "EPYC,check=off"),
     "tcg-single": ("-accel", "tcg,thread=single", "-cpu", "EPYC,check=off"),
     COUNTING: ("-accel", "tcg", "-icount", "shift=0,sleep=off", "-cpu", "EPYC,check=off"),
 }
-_BARE = ("-nodefaults", "-no-user-config", "-display", "none", "-no-reboot")
 
 
 @dataclass(frozen=True)
@@ -56,7 +53,7 @@ class Machine:
 def command(machine: Machine, accelerator: str, kernel: Path, cmdline: str) -> list[str]:
     return [
         QEMU,
-        *_BARE,
+        *BARE,
         *ACCELERATORS[accelerator],
         *machine.options(),
         "-kernel",
@@ -66,32 +63,10 @@ def command(machine: Machine, accelerator: str, kernel: Path, cmdline: str) -> l
     ]
 
 
-def _boots_under_kvm(kernel: Path) -> bool:
-    """Some hosts offer a /dev/kvm that cannot run Linux, so only a boot tells."""
-    try:
-        console = subprocess.run(
-            [*command(Machine(), "kvm", kernel, ""), "-serial", "stdio"],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=10,
-        ).stdout
-    except subprocess.TimeoutExpired:
-        return False
-    # With no root file system, this is as far as a healthy kernel gets.
-    return b"No working init" in console or b"Unable to mount root" in console
-
-
 def accelerator(kernel: Path) -> str:
     """The one that SCHEDKIT_ACCEL names, or else the best that works on this host."""
     if asked := os.environ.get("SCHEDKIT_ACCEL"):
         if asked not in ACCELERATORS:
             raise Error(f"SCHEDKIT_ACCEL is '{asked}'. Choose from: {', '.join(ACCELERATORS)}.")
         return asked
-    if not os.access("/dev/kvm", os.R_OK | os.W_OK):
-        return "tcg"
-    boot_id = Path("/proc/sys/kernel/random/boot_id").read_text()
-    verdict = host.cache("accelerator") / host.digest(boot_id, host.run(QEMU, "--version"))
-    if not verdict.exists():
-        with host.step("Checking whether KVM works"):
-            host.write_atomically(verdict, b"kvm" if _boots_under_kvm(kernel) else b"tcg")
-    return verdict.read_text()
+    return "kvm" if kvm_works(kernel) else "tcg"

@@ -1,0 +1,55 @@
+#!/bin/sh
+# SPDX-License-Identifier: GPL-2.0
+# boot.sh         Load the scheduler module that 'default', beside this script, leads to.
+# boot.sh guard   Only arrange that a crash within the next minutes skips it once.
+set -eu
+
+guard_seconds=300
+marks=/var/lib/plugsched/loading
+release=$(uname -r)
+read -r boot </proc/sys/kernel/random/boot_id
+
+# The mark goes when the time is up, or at an orderly shutdown. A crash leaves it.
+guard() {
+	mark=$marks/$release.$boot.$$
+	mkdir -p $marks
+	systemd-run --quiet --collect --no-block --unit="plugsched-guard-$$" \
+		--description='Watch for a crash after a scheduler load' \
+		--property="RequiresMountsFor=$marks" \
+		--property="ExecStopPost=rm -f $mark" sleep $guard_seconds
+	: >"$mark"
+	sync "$mark" $marks $marks/..
+}
+
+if [ "${1:-}" = guard ]; then
+	guard
+	exit
+fi
+
+read -r command_line </proc/cmdline
+case " $command_line " in *" plugsched.enable=0 "*)
+	echo "Keeping the built-in scheduler: the kernel command line has plugsched.enable=0."
+	exit
+	;;
+esac
+
+crashed=
+for mark in "$marks/$release".*-*; do
+	case $mark in *".$boot."*) continue ;; esac
+	[ -e "$mark" ] && rm "$mark" && crashed=yes
+done
+if [ -n "$crashed" ]; then
+	echo "Keeping the built-in scheduler: the machine went down within $guard_seconds s of" \
+		"the last load. Restart this unit to load the module all the same." >&2
+	exit 1
+fi
+
+module=$(readlink -f "$(dirname "$0")/default")
+enabled=/sys/module/$(basename "$module" .ko)/plugsched/enabled
+guard
+if [ -e "$enabled" ]; then
+	echo 1 >"$enabled"
+else
+	insmod "$module" timeout_ms=60000
+fi
+echo "Running the scheduler in $module."

@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Round robin in place of EEVDF. This file is part of fair.c.
+ *
+ * Each queue is a circular list, in the memory that held the tree. An entity
+ * joins at the back, and runs for one slice when it gets to the front. Weights
+ * count for nothing. Either structure would crash on the other's pointers, so
+ * only the rebuild of the queues gets from one to the other and back.
+ *
+ * Virtual time only marks the end of a slice. It is no longer weighted, or the
+ * clocks of light and heavy entities would drift apart until their sum overflows.
+ */
+#define tiny_front(cfs_rq)	((cfs_rq)->tasks_timeline.rb_leftmost)
+#define tiny_next		rb_right
+#define tiny_prev		rb_left
+
+static void tiny_add(struct cfs_rq *cfs_rq, struct sched_entity *se)
+{
+	struct rb_node *node = &se->run_node, *front = tiny_front(cfs_rq);
+
+	/* The group above takes its slice from this, and keeps it after a rollback. */
+	se->min_slice = se->slice;
+
+	/* EEVDF and a change of weight both stretch a deadline. */
+	if ((s64)(se->deadline - se->vruntime) > (s64)se->slice)
+		se->deadline = se->vruntime + se->slice;
+
+	if (!front) {
+		node->tiny_next = node;
+		node->tiny_prev = node;
+		tiny_front(cfs_rq) = node;
+		return;
+	}
+
+	node->tiny_next = front;
+	node->tiny_prev = front->tiny_prev;
+	node->tiny_prev->tiny_next = node;
+	front->tiny_prev = node;
+}
+
+static void tiny_del(struct cfs_rq *cfs_rq, struct sched_entity *se)
+{
+	struct rb_node *node = &se->run_node;
+
+	node->tiny_prev->tiny_next = node->tiny_next;
+	node->tiny_next->tiny_prev = node->tiny_prev;
+
+	if (tiny_front(cfs_rq) == node)
+		tiny_front(cfs_rq) = node->tiny_next == node ? NULL : node->tiny_next;
+}
+
+/* The running entity is not in the list. It goes to the back when it is put away. */
+static struct sched_entity *tiny_pick(struct cfs_rq *cfs_rq)
+{
+	struct sched_entity *front = __pick_first_entity(cfs_rq), *curr = cfs_rq->curr;
+
+	if (curr && curr->on_rq && (!front || protect_slice(curr)))
+		return curr;
+
+	return front;
+}

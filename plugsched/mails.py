@@ -1,0 +1,43 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Get at the text of a patch file: undo what editors and mailers have done to it."""
+
+import codecs
+import email
+import email.policy
+import re
+from dataclasses import dataclass
+
+MAX_SUBJECT = 200
+
+# The first line of a mail in an mbox. No line of a diff looks like it.
+_SEPARATOR = re.compile(rb"^From \S+ .*\d\d:\d\d.*\n", re.MULTILINE)
+_HEADER = re.compile(rb"(?!Index:)[A-Za-z][\w-]*: ")
+
+
+@dataclass(frozen=True)
+class Mail:
+    subject: str  # empty for a bare diff
+    text: str
+
+
+def _text(data: bytes) -> str:
+    """Kernel source has no carriage returns, so none is meant."""
+    return data.replace(b"\r\n", b"\n").decode(errors="surrogateescape").removesuffix("\r")
+
+
+def _mail(data: bytes) -> Mail:
+    if not _HEADER.match(data):
+        return Mail("", _text(data))
+    message = email.message_from_bytes(data, policy=email.policy.default)
+    bodies = (part.get_payload(decode=True) for part in message.walk())
+    subject = re.sub(r"^(\[[^]]*\] *)+", "", " ".join(str(message.get("Subject", "")).split()))
+    texts = (_text(body).removesuffix("\n") for body in bodies if isinstance(body, bytes))
+    return Mail(subject[:MAX_SUBJECT], "\n".join(texts) + "\n")
+
+
+def split(data: bytes) -> list[Mail]:
+    """The mails of an mbox, in its order. Anything else is one mail."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        data = data.decode("utf-16", "replace").encode()
+    data = data.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
+    return [_mail(part) for part in _SEPARATOR.split(data) if part.strip()]

@@ -1,0 +1,75 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Each example's effect, against the built-in scheduler. test_demo and test_steal have two more."""
+
+import pytest
+
+from tools.testing.measure import CGROUPS, Module, make_cgroups, run_times, start, wait_until
+
+TRACING = "/sys/kernel/tracing"
+
+
+def share_of_first(guest, pids):
+    guest.run("usleep 500000")
+    times = run_times(guest, pids, 3)
+    return times[0] / sum(times)
+
+
+def preempting_wakeups(guest, pid):
+    """The share of its wakeups at which the running task is told to give way."""
+    trace = guest.run(f"""cd {TRACING}; echo pid=={pid} > events/sched/sched_wakeup/filter
+        : > trace; echo 1 > events/sched/sched_wakeup/enable; sleep 2
+        echo 0 > events/enable; grep -o '] [^ ]* ' trace""")
+    flags = trace.split()[1::2]
+    return sum("N" in found.upper() for found in flags) / len(flags)
+
+
+def test_bvt(boot, module):
+    with boot("lockdep", files=[module("lockdep", "bvt")]) as guest:
+        bvt, warp = Module(guest, "bvt"), f"{CGROUPS}/slice/quick/cpu.bvt_warp_us"
+        make_cgroups(guest, "slice", "slice/quick", "hog1", "hog2")
+        hogs = [start(guest, "taskset 2 load spin 1", name) for name in ("hog1", "hog2")]
+        napper = start(guest, "taskset 2 latency 1000", "slice/quick")
+        bvt.load()
+        assert preempting_wakeups(guest, napper) < 0.75
+        guest.run(f"echo 10000 > {warp}")
+        assert preempting_wakeups(guest, napper) > 0.9
+        assert guest.attempt(f"echo 100001 > {warp}").status
+        assert guest.run(f"cat {warp}") == "10000"
+
+        greedy = start(guest, "taskset 2 load spin 1", "slice/quick")
+        assert share_of_first(guest, [greedy, *hogs]) < 0.38
+
+        guest.run(f"kill {napper} {greedy}; echo 1 > {CGROUPS}/hog1/cpu.bvt_warp_us")
+        wait_until(guest, f"rmdir {CGROUPS}/slice/quick")
+        guest.run("sleep 1")
+        bvt.switch(False)
+        bvt.remove()
+        assert guest.attempt(f"ls {CGROUPS}/hog1/cpu.bvt_warp_us").status
+
+
+def test_tiny(swap_guest):
+    with swap_guest("tiny", smt=False) as (guest, tiny):
+        make_cgroups(guest, "pair")
+        pids = [start(guest, "taskset 2 load spin 1", "pair") for _ in range(2)]
+        guest.run(f"renice 10 {pids[0]}")
+        tiny.load("trap=1")
+        assert share_of_first(guest, pids) == pytest.approx(0.5, abs=0.1)
+        guest.run("load burst 4 1 & load yield 2 1 & hackbench -g 1 -l 10; wait")
+        tiny.switch(False)
+        tiny.remove()
+        assert share_of_first(guest, pids) == pytest.approx(0.1, abs=0.05)
+
+
+def test_crossings(boot, module):
+    with boot("stock", files=[module("stock", "crossings")]) as guest:
+        make_cgroups(guest, "a", "b")
+        Module(guest, "crossings").load()
+
+        def crossings(first, second):
+            read = "sysctl -n kernel.sched_cgroup_crossings"
+            spawn = "spawn " + CGROUPS + "/{} taskset 2 load yield 1 1"
+            script = f"{read}; {spawn.format(first)} & {spawn.format(second)}; wait; {read}"
+            before, after = map(int, guest.run(script).split())
+            return after - before
+
+        assert crossings("a", "b") > 5 * crossings("a", "a") + 100

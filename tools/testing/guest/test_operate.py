@@ -1,0 +1,111 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The operators' commands in a guest, from the plugsched package that 'make packages' builds."""
+
+import json
+from contextlib import contextmanager
+
+import pytest
+
+from plugsched import host, package
+from plugsched.vmlinux import Vmlinux
+from scripts import packages
+from scripts.kernel import build
+from tools.testing.measure import Module, start, wait_until
+
+
+@pytest.fixture(scope="module")
+def tools(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("tools")
+    host.run("dpkg-deb", "-x", package.deb(packages.plugsched_package(), directory), directory)
+    return directory / "usr/lib/plugsched-python"
+
+
+@pytest.fixture
+def operate(boot, tools):
+    """Yields the guest, and a function that runs plugsched there and expects a status."""
+
+    @contextmanager
+    def booted(files, cmdline=""):
+        with boot("lockdep", files=files, host_usr=True, share=tools, cmdline=cmdline) as guest:
+            guest.run("mkdir /run; mount -t securityfs security /sys/kernel/security")
+
+            def plugsched(arguments, status=0):
+                python = "LD_LIBRARY_PATH=$(echo /usr/lib/*-gnu) PYTHONPATH=/share /usr/bin/python3"
+                done = guest.attempt(f"{python} -m plugsched {arguments}")
+                assert done.status == status, done.output
+                return done.output
+
+            yield guest, plugsched
+
+    return booted
+
+
+def test_load_confirm_and_unload(operate, module):
+    with operate([module("lockdep", "witness"), module("lockdep", "ring")]) as (guest, plugsched):
+        assert "Switched to witness" in plugsched("load /witness.ko")
+        assert "running already" in plugsched("load /witness.ko")
+
+        guest.run("sysctl -w kernel.sched_test=1")
+        pid = start(guest, "chrt -m")
+        wait_until(guest, f"grep -q witness_wait /proc/{pid}/stack")
+        assert f"task {pid} chrt" in plugsched("load /ring.ko --timeout 0", status=75)
+        assert guest.attempt("ls /sys/module/ring").status
+        assert f"task {pid} chrt" in plugsched("unload --timeout 0", status=75)
+        assert f"last switch busy: task {pid} chrt" in plugsched("status")
+        guest.run("sysctl -w kernel.sched_test=0")
+
+        plugsched("load /ring.ko --trial 1")
+        wait_until(guest, "grep -qx 1 /sys/module/witness/plugsched/enabled")
+        assert "Too late: ring" in plugsched("confirm", status=1)
+
+        assert "on trial" in plugsched("load /ring.ko --trial 600")
+        assert "Confirmed" in plugsched("confirm")
+        status = json.loads(plugsched("status --json"))
+        assert (status["format"], status["scheduler"]) == (1, "ring")
+        assert [(m["name"], m["trial"]["state"]) for m in status["loaded"]] == [
+            ("ring", "confirmed")
+        ]
+
+        assert "to the built-in scheduler" in plugsched("unload")
+        assert "running already" in plugsched("unload")
+        assert guest.run("cat /proc/modules") == ""
+
+
+def kinds(plugsched, file, status=1):
+    found = json.loads(plugsched(f"check --json {file}", status))["obstacles"]
+    return {obstacle["kind"] for obstacle in found if obstacle["certain"]}
+
+
+def test_check_finds_each_obstacle(operate, module, tmp_path):
+    witness = module("lockdep", "witness")
+    build_id = bytes.fromhex(Vmlinux(build("lockdep") / "vmlinux").build_id)
+    (tmp_path / "other.ko").write_bytes(witness.read_bytes().replace(build_id, build_id[::-1]))
+    files = [witness, tmp_path / "other.ko", module("lockdep", "livepatch")]
+    with operate([*files, module("lockdep", "signed")]) as (guest, plugsched):
+        events = "/sys/kernel/tracing/kprobe_events"
+        # Neither a probe at an entry nor a livepatch of an unchanged function is in the way.
+        guest.run(f"echo p:entry update_curr > {events}")
+        assert kinds(plugsched, "/witness.ko", status=0) == set()
+        assert "another build of Linux" in plugsched("load /other.ko", status=1)
+
+        guest.run(f"""insmod /livepatch.ko function=__x64_sys_sched_get_priority_min
+            for n in $(seq 16 40); do echo p:deep update_curr+$n >> {events} && break; done""")
+        assert kinds(plugsched, "/witness.ko") == {"kprobe", "livepatch"}
+
+        guest.run(f": > {events}; echo 1 > /sys/module/module/parameters/sig_enforce")
+        assert kinds(plugsched, "/other.ko") == {"kernel", "signature", "livepatch"}
+        guest.run("echo integrity > /sys/kernel/security/lockdown")
+        assert "Lockdown (integrity)" in plugsched("load /witness.ko", status=1)
+        assert guest.run("cut -d' ' -f1 /proc/modules") == "livepatch"
+
+        assert kinds(plugsched, "/signed.ko", status=0) == set()
+        plugsched("load /signed.ko")
+        assert Module(guest, "signed").read("enabled") == "1"
+
+
+def test_a_full_disk_leaves_nothing(operate, module):
+    with operate([module("lockdep", "ring")]) as (guest, plugsched):
+        guest.run("mkdir /small; mount -t tmpfs -o size=200k small /small")
+        (line,) = plugsched("install /ring.ko --root /small", status=1).splitlines()
+        assert "ring.ko: No space left on device" in line
+        assert guest.run("ls -A /small") == ""

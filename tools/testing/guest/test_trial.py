@@ -1,0 +1,81 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Trials, with nothing in the guest but insmod and sysfs."""
+
+import pytest
+
+from tools.testing.measure import CGROUPS, Module, make_cgroups, start, wait_until
+from tools.testing.vm.guest import TimedOut
+
+
+def wait_for_rollback(module):
+    wait_until(module.guest, f"grep -qx 0 {module.path('enabled')}")
+
+
+def test_expiry_and_confirmation(swap_guest):
+    with swap_guest("witness", "ring") as (guest, witness, ring):
+        for parameters in ("trial=5 enable=0", "trial=86401", "trial=soon"):
+            assert guest.attempt(f"insmod /ring.ko {parameters}").status
+
+        ring.load("trial=2")
+        wait_for_rollback(ring)
+        assert ring.trial()["state"] == "expired"
+        assert guest.attempt(f"echo confirm > {ring.path('trial')}").status
+
+        guest.run(f"echo 3 > {ring.path('trial')}; echo confirm > {ring.path('trial')}; sleep 4")
+        assert (ring.read("enabled"), ring.trial()) == ("1", {"state": "confirmed"})
+        assert guest.attempt(f"echo 3 > {ring.path('trial')}").status
+
+        # Back to the scheduler that ran before, which cannot be removed meanwhile.
+        guest.run("insmod /witness.ko trial=3; ! rmmod ring")
+        wait_for_rollback(witness)
+        assert (ring.read("enabled"), witness.trial()["fallback"]) == ("1", "ring")
+
+        # But never back to one that was itself on trial.
+        guest.run(f"echo 600 > {witness.path('trial')}; echo 1 > {ring.path('trial')}")
+        wait_for_rollback(ring)
+        assert (witness.read("enabled"), witness.trial()["state"]) == ("0", "ended")
+        ring.remove()
+        witness.remove()
+        assert "plugsched/" not in guest.run("ps")
+
+
+def test_quotas_and_low_weights_are_no_starvation(boot, module):
+    with boot("lockdep", files=[module("lockdep", "starve")]) as guest:
+        make_cgroups(guest, "slow", "mixed")
+        guest.run(f"echo 1000 1000000 > {CGROUPS}/slow/cpu.max")
+        start(guest, "load spin 2", "slow")
+        for command in ("load spin 3", "chrt -i 0 load spin 1"):
+            start(guest, f"taskset 2 {command}", "mixed")
+        starve = Module(guest, "starve")
+        starve.load("trial=600 starve_ms=2000")
+        guest.run("sleep 7")
+        assert starve.trial()["state"] == "running"
+
+
+@pytest.mark.parametrize("cmdline", ["", "preempt=full threadirqs"])
+def test_a_scheduler_that_starves_everything_is_undone(boot, module, cmdline):
+    with boot("lockdep", files=[module("lockdep", "starve")], cmdline=cmdline) as guest:
+        starve, hog = Module(guest, "starve"), start(guest, "chrt -b 0 load spin 1")
+        guest.run(f"usleep 300000; renice 7 {hog}")
+        starve.load("trial=600 starve_ms=1000")
+        guest.run("chrt -m")
+        wait_for_rollback(starve)
+        trial = starve.trial()
+        assert trial["state"] == "starved" and int(trial["rescues"]) > 0 and "task" in trial
+        wait_until(guest, "! ps | grep -q '[p]lugsched/'")
+        # The nice value and the policy are its own again.
+        assert guest.run(f"cut -d' ' -f19,41 /proc/{hog}/stat") == "7 3"
+
+        # It still starves, so this time even the task that starts the trial never gets to return.
+        guest.run(f"echo 600000 > /sys/module/starve/parameters/starve_ms; kill {hog}")
+        guest.run(f"echo 1 > {starve.path('trial')}")
+        wait_for_rollback(starve)
+        assert starve.trial()["state"] == "expired"
+        starve.remove()
+
+
+def test_without_a_trial_it_is_never_undone(boot, module):
+    files = [module("lockdep", "starve")]
+    with pytest.raises(TimedOut), boot("lockdep", files=files) as guest:
+        Module(guest, "starve").load("starve_ms=1000")
+        guest.run("chrt -m", timeout=6)
