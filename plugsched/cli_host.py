@@ -27,6 +27,7 @@ _root = click.option(
 _timeout = click.option(
     "--timeout",
     type=click.IntRange(0, MAX_SECONDS),
+    default=control.SECONDS,
     metavar="SECONDS",
     help="How long to retry while a task is in the way. Default: 10.",
 )
@@ -111,7 +112,7 @@ def check(path: Path, as_json: bool) -> None:
     help="How long a runnable task may wait during the trial. Default: 10.",
 )
 @_timeout
-def load(path: Path, trial: int | None, starve: int | None, timeout: int | None) -> None:
+def load(path: Path, trial: int | None, starve: int | None, timeout: int) -> None:
     """Switch this host to a module's scheduler.
 
     The kernel itself undoes a trial, even if the scheduler starves your shell. It cannot undo
@@ -124,7 +125,7 @@ def load(path: Path, trial: int | None, starve: int | None, timeout: int | None)
     """
     if starve and not trial:
         raise click.UsageError("--starve-after goes with --trial.")
-    print(control.load(modfile.read(path), trial or 0, starve or 0, timeout))
+    print(control.load(modfile.read(path), trial or 0, starve or control.SECONDS, timeout))
 
 
 @commands.command()
@@ -140,7 +141,7 @@ def confirm() -> None:
 
 @commands.command()
 @_timeout
-def unload(timeout: int | None) -> None:
+def unload(timeout: int) -> None:
     """Return to the built-in scheduler, and remove all scheduler modules.
 
     \b

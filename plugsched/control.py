@@ -13,6 +13,8 @@ from .errors import Busy, Error, note
 from .live import Loaded
 from .modfile import ModuleFile
 
+SECONDS = 10  # the default for --timeout and --starve-after
+
 _DELETE_MODULE, _FINIT_MODULE = 176, 313  # x86-64
 _LOCK = "/run/plugsched.lock"
 _FAILED_TRIALS = {"expired": "it was not confirmed in time", "starved": "task {} starved"}
@@ -55,9 +57,8 @@ def _remove_or_say(module: Loaded) -> None:
         note(f"{module.name} does not run, but stays loaded: {os.strerror(error)}.")
 
 
-def _switch(module: Loaded, file: str, value: int, timeout: float | None) -> None:
-    if timeout is not None:
-        module.write("../parameters/timeout_ms", round(timeout * 1000))
+def _switch(module: Loaded, file: str, value: int, timeout: int) -> None:
+    module.write("../parameters/timeout_ms", timeout * 1000)
     error, report = module.write(file, value), module.report
     if error == errno.EBUSY and report.get("result") == "busy":
         blocker = f"task {report['task']} is in the way: " if "task" in report else ""
@@ -84,9 +85,7 @@ def _reminder(module: Loaded) -> str:
     return f" It is {describe_trial(trial)}." if trial["state"] == "running" else ""
 
 
-def load(
-    module: ModuleFile, trial: int = 0, starve: float = 0, timeout: float | None = None
-) -> str:
+def load(module: ModuleFile, trial: int = 0, starve: int = SECONDS, timeout: int = SECONDS) -> str:
     for obstacle in (*obstacles.kernel(module), *obstacles.namesake(module)):
         raise Error(str(obstacle))
     if trial and not module.has_trial:
@@ -103,8 +102,8 @@ def load(
         try:
             if not was_loaded:
                 _insert(module)
-            if starve:
-                ours.write("../parameters/starve_ms", round(starve * 1000))
+            if trial:
+                ours.write("../parameters/starve_ms", starve * 1000)
             install.guard_next_boot(module)
             _switch(ours, "trial" if trial else "enabled", trial or 1, timeout)
         finally:
@@ -118,8 +117,10 @@ def load(
 
         if not ours.enabled and (verdict := describe_trial(ours.trial)):
             raise Error(f"{ours.name} has already {verdict}.")
-        if previous and previous.name != ours.trial.get("fallback"):
-            _remove_or_say(previous)
+        for other in live.loaded():
+            is_done_with = other == previous or describe_trial(other.trial)
+            if is_done_with and other.name not in (ours.name, ours.trial.get("fallback")):
+                _remove_or_say(other)
         return f"Switched to {ours.name}, {_pause(ours)}.{_reminder(ours)}"
 
 
@@ -134,17 +135,17 @@ def confirm() -> str:
             if fallback := current.trial.get("fallback"):
                 _remove_or_say(Loaded(fallback))
             return f"Confirmed: {current.name} stays."
-        if current and current.trial["state"] == "confirmed":
-            return f"{current.name} is confirmed already."
         for module in live.loaded():
             if verdict := describe_trial(module.trial):
                 raise Error(f"Too late: {module.name} has {verdict}. Load it again.")
         if not current:
             raise Error("No scheduler is on trial. Start one with 'plugsched load --trial'.")
+        if current and current.trial["state"] == "confirmed":
+            return f"{current.name} is confirmed already."
         return f"{current.name} runs, and is not on trial."
 
 
-def unload(timeout: float | None = None) -> str:
+def unload(timeout: int = SECONDS) -> str:
     with _our_turn():
         done = "The built-in scheduler is running already."
         if current := live.running():

@@ -27,6 +27,7 @@ class FileDiff:
     new: str | None
     move: str = ""  # "rename" or "copy"
     binary: bool = False
+    new_mode: bool = False
     hunks: list[Hunk] = field(default_factory=list)
 
 
@@ -56,7 +57,7 @@ def _hunk(lines: list[str], at: int, name: str | None) -> tuple[Hunk, int]:
     # Whatever takes the last newline off a file may take its last blank lines too.
     if end == len(lines) and old == new <= _MOST_CONTEXT:
         body += [" "] * old
-    elif old or new:
+    elif old or new or re.match(r"\+(?!\+\+ )", "".join(lines[end : end + 1])):
         raise Error(f"the hunk {header.group()} of {name} is cut short or mangled")
     return Hunk(header.group(), int(header.group(1)), tuple(body)), end
 
@@ -70,6 +71,8 @@ def _read_git_header(diff: FileDiff, line: str) -> None:
         diff.move = line.split()[0]
     elif line.startswith(("GIT binary patch", "Binary files ")):
         diff.binary = True
+    elif line.startswith("new mode "):
+        diff.new_mode = True
 
 
 def parse(text: str) -> list[FileDiff]:
@@ -93,8 +96,15 @@ def parse(text: str) -> list[FileDiff]:
             hunk, at = _hunk(lines, at, found[-1].new or found[-1].old)
             found[-1].hunks.append(hunk)
             continue
+        elif found and re.match(r"\s*@@ (-\d|@@)", line):
+            raise Error(f"{found[-1].new or found[-1].old} has the mangled hunk {line[:40]!r}")
+        elif lone := re.fullmatch(r"Only in (.*sched): (\w+\.[ch])", line):
+            raise Error(f"it leaves out {'/'.join(lone.groups())}, as diff does without -N")
         elif in_git_header:
             _read_git_header(found[-1], line)
             in_git_header = bool(re.match(r"[A-Za-z]", line)) and not line.startswith("From ")
         at += 1
+    for diff in found:
+        if diff.old and diff.new and not (diff.hunks or diff.move or diff.binary or diff.new_mode):
+            raise Error(f"the diff of {diff.new} is cut short or mangled")
     return found

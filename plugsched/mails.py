@@ -3,9 +3,12 @@
 
 import codecs
 import email
-import email.policy
 import re
+from contextlib import suppress
 from dataclasses import dataclass
+from email.errors import HeaderParseError
+from email.header import decode_header
+from email.message import Message
 
 MAX_SUBJECT = 200
 
@@ -25,14 +28,30 @@ def _text(data: bytes) -> str:
     return data.replace(b"\r\n", b"\n").decode(errors="surrogateescape").removesuffix("\r")
 
 
+def _subject(message: Message) -> str:
+    """With its tags. The rich parser of the email package fails on some odd headers."""
+    header = message.get("Subject", "")
+    with suppress(ValueError, LookupError, HeaderParseError):
+        parts = (
+            part.decode("utf-8" if charset in (None, "unknown-8bit") else str(charset), "replace")
+            if isinstance(part, bytes)
+            else part
+            for part, charset in decode_header(header)
+        )
+        header = "".join(parts)
+    return " ".join(str(header).split())
+
+
 def _mail(data: bytes) -> Mail:
     if not _HEADER.match(data):
         return Mail("", _text(data))
-    message = email.message_from_bytes(data, policy=email.policy.default)
-    bodies = (part.get_payload(decode=True) for part in message.walk())
-    subject = re.sub(r"^(\[[^]]*\] *)+", "", " ".join(str(message.get("Subject", "")).split()))
+    message = email.message_from_bytes(data)
+    subject = _subject(message)
+    # A cover letter may show how the series has changed, as a diff.
+    parts = () if re.match(r"\[[^]]*\b0+/\d+\]", subject) else message.walk()
+    bodies = (part.get_payload(decode=True) for part in parts)
     texts = (_text(body).removesuffix("\n") for body in bodies if isinstance(body, bytes))
-    return Mail(subject[:MAX_SUBJECT], "\n".join(texts) + "\n")
+    return Mail(re.sub(r"^(\[[^]]*\] *)+", "", subject)[:MAX_SUBJECT], "\n".join(texts) + "\n")
 
 
 def split(data: bytes) -> list[Mail]:

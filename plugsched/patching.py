@@ -21,11 +21,18 @@ _LINUX_DIRECTORY = re.compile(
 )
 
 
-def _in_scheduler(written: str | None, stage: Path) -> str | None:
-    """The path from the top of Linux, if it means a file of kernel/sched."""
+def _in_scheduler(written: str | None, stage: Path, other: str | None = None) -> str | None:
+    """The path from the top of Linux, if it means a file of kernel/sched.
+
+    `other` is the diff's other name for the file.
+    """
     path = posixpath.normpath(written or ".")
     if match := _IN_SCHEDULER.search(path):
         return match.group(1)
+    # Where the two names differ in a directory, what leads up to that is not part of Linux.
+    parts, others = path.split("/"), posixpath.normpath(other or path).split("/")
+    differing = [n for n, (a, b) in enumerate(zip(parts[:-1], others[:-1], strict=False)) if a != b]
+    path = "/".join(parts[differing[0] + 1 :]) if differing else path
     # A diff that was made inside kernel/sched, or between two copies of it.
     name = re.fullmatch(r"(?:.*/)?(\w{1,100}\.[ch])(?:\.\w+|~)?", path)
     if name and not _LINUX_DIRECTORY.search(path) and (stage / SCHED / name.group(1)).exists():
@@ -35,9 +42,10 @@ def _in_scheduler(written: str | None, stage: Path) -> str | None:
 
 def _paths(diff: FileDiff, stage: Path) -> tuple[str | None, str | None] | None:
     """The old and the new path, or None if the diff is of another part of Linux."""
-    old, new = _in_scheduler(diff.old, stage), _in_scheduler(diff.new, stage)
     if diff.move:
+        old, new = _in_scheduler(diff.old, stage), _in_scheduler(diff.new, stage)
         return (old, new) if old and new else None
+    old, new = _in_scheduler(diff.old, stage, diff.new), _in_scheduler(diff.new, stage, diff.old)
     # diff names the same file twice, as in fair.c.orig and fair.c.
     names = [path for path in (new, old) if path]
     if not names:
@@ -127,7 +135,8 @@ def _apply_patch(patch: Path, stage: Path) -> list[str]:
 def _apply_directory(directory: Path, stage: Path) -> list[str]:
     """Its source files are new in kernel/sched, and its patches make use of them."""
     # git format-patch names it so, and it has no diff.
-    patches = sorted(set(directory.glob("*.patch")) - set(directory.glob("*0000-cover-letter.*")))
+    found = {path for path in directory.iterdir() if path.suffix in (".patch", ".diff", ".mbox")}
+    patches = sorted(found - set(directory.glob("*0000-cover-letter.*")))
     if not patches:
         raise Error(f"{directory} has no *.patch file. Give --patch a file, or add one there.")
     for source in sorted(directory.glob("*.[ch]")):

@@ -12,6 +12,8 @@
  */
 #include <linux/hrtimer.h>
 #include <linux/kthread.h>
+#include <linux/pid.h>
+#include <linux/sched/task.h>
 #include <linux/sysfs.h>
 #include <linux/wait.h>
 #include <uapi/linux/sched/types.h>
@@ -57,6 +59,7 @@ static struct {
 	struct task_struct	*watcher;
 	struct task_struct	*undoer;
 	bool			undone;
+	bool			outdated;	/* by a later switch to this scheduler */
 
 	/* The scheduler that ran before, if it can be gone back to. */
 	struct module		*fallback;
@@ -98,8 +101,10 @@ static bool has_failed(void)
 /* In the pause that makes this scheduler run. Whoever asked may never run again. */
 void plugsched_trial_begin(void)
 {
-	if (state() != TRIAL_ARMED)
+	if (state() != TRIAL_ARMED) {
+		WRITE_ONCE(trial.outdated, true);
 		return;
+	}
 
 	trial.deadline = jiffies + (unsigned long)trial.seconds * HZ;
 	/* See state(). */
@@ -241,6 +246,7 @@ static int switch_on_trial(void)
 
 	/* No other switch can find it so: the mutex is held until this one is over. */
 	WRITE_ONCE(trial.state, TRIAL_ARMED);
+	WRITE_ONCE(trial.outdated, false);
 	err = plugsched_set_enabled(true);
 	if (err)
 		WRITE_ONCE(trial.state, TRIAL_NONE);
@@ -279,7 +285,7 @@ int plugsched_trial_confirm(void)
 	guard(mutex)(&start_mutex);
 
 	if (!decide(TRIAL_CONFIRMED))
-		return has_failed() ? -ETIME : 0;
+		return has_failed() && !READ_ONCE(trial.outdated) ? -ETIME : 0;
 
 	/* On return, the fallback can be removed. */
 	plugsched_trial_reap();
@@ -295,7 +301,7 @@ ssize_t plugsched_trial_show(char *buf)
 
 	guard(mutex)(&start_mutex);
 
-	now = state();
+	now = READ_ONCE(trial.outdated) ? TRIAL_NONE : state();
 	len = sysfs_emit(buf, "state: %s\n", state_names[now]);
 
 	if (now == TRIAL_RUNNING)

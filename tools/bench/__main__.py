@@ -14,7 +14,7 @@ from scripts.linux import ROOT
 from ..testing import kernels
 from ..testing.vm.guest import once_more_on_emulator_fault
 from ..testing.vm.machine import accelerator
-from . import overhead, steal, swap, tenants
+from . import examples, overhead, steal, swap, tenants
 from .context import Bench
 
 FORMAT = 1
@@ -22,6 +22,7 @@ BENCHMARKS = {
     function.__name__: function
     for function in (
         *(swap.pause, swap.cost, swap.busy, swap.build),
+        *(examples.batch, examples.bvt, examples.tiny, examples.crossings),
         *(overhead.overhead, overhead.search),
         *(steal.missed, steal.caches, steal.example, steal.throughput, steal.features),
         *(tenants.sharing, tenants.protection),

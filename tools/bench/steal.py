@@ -12,13 +12,12 @@ from .context import Bench
 from .figures import Figure, interleaved, time_unit
 
 ROUNDS = 12
+_DEFAULTS = ("NI_RANDOM", "SIS_UTIL", "NO_SIS_SPARSE")
 _COST = "/sys/kernel/debug/sched/migration_cost_ns"
 
 
 def _setting(*features: str, cost: int = 500000) -> str:
-    flips = "".join(
-        f"echo {name} > {FEATURES}; " for name in ("NI_RANDOM", "NO_SIS_SPARSE", *features)
-    )
+    flips = "".join(f"echo {name} > {FEATURES}; " for name in (*_DEFAULTS, *features))
     return f"{flips}echo {cost} > {_COST}"
 
 
@@ -48,6 +47,7 @@ def missed(bench: Bench) -> Iterator[Figure]:
         "NO_STEAL": _setting("NO_STEAL"),
         "STEAL": _setting("STEAL"),
         "SIS_SPARSE too": _setting("STEAL", "SIS_SPARSE"),
+        "NO_SIS_UTIL too": _setting("STEAL", "NO_SIS_UTIL"),
         "migration_cost_ns=0": _setting("NO_STEAL", cost=0),
         "NO_NI_RANDOM": _setting("NO_STEAL", "NO_NI_RANDOM"),
     }
@@ -69,8 +69,7 @@ def caches(bench: Bench) -> Iterator[Figure]:
 
 def example(bench: Bench) -> Iterator[Figure]:
     """As 'missed', with the example module on Debian's kernel."""
-    options = ("--patch", kernels.EXAMPLES / "steal")
-    files = [bench.workspace.build("steal", lambda source: None, *options)]
+    files = [bench.example("steal")]
     with boot(kernels.stock().image, name="bench-example", files=files) as guest:
         module = Module(guest, "steal")
         module.load("enable=0")

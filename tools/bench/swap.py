@@ -129,7 +129,7 @@ def busy(bench: Bench) -> Iterator[Figure]:
 def build(bench: Bench) -> Iterator[Figure]:
     """How long an author waits, with the packages at hand."""
     bench.module.stat()  # fetches them
-    for kept in ("plugin", "scheduler-source", "unedited"):
+    for kept in ("plugin", "runtime", "scheduler-source", "unedited"):
         shutil.rmtree(host.cache(kept))
 
     started = time.monotonic()

@@ -42,7 +42,8 @@ def operate(boot, tools):
 
 def test_load_confirm_and_unload(operate, module):
     with operate([module("lockdep", "witness"), module("lockdep", "ring")]) as (guest, plugsched):
-        assert "Switched to witness" in plugsched("load /witness.ko")
+        assert "Switched to witness" in plugsched("load /witness.ko --trial 600")
+        guest.run("echo confirm > /sys/module/witness/plugsched/trial")
         assert "running already" in plugsched("load /witness.ko")
 
         guest.run("sysctl -w kernel.sched_test=1")

@@ -29,6 +29,7 @@ def test_expiry_and_confirmation(swap_guest):
         guest.run("insmod /witness.ko trial=3; ! rmmod ring")
         wait_for_rollback(witness)
         assert (ring.read("enabled"), witness.trial()["fallback"]) == ("1", "ring")
+        assert ring.trial() == {"state": "none"}
 
         # But never back to one that was itself on trial.
         guest.run(f"echo 600 > {witness.path('trial')}; echo 1 > {ring.path('trial')}")

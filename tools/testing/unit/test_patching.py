@@ -67,6 +67,11 @@ FORMS = {
     "backup": unified(before=f"{FAIR}.orig", after=FAIR),
     "edited copy": unified(before=FAIR, after="/tmp/mine.c"),
     "inside the directory": unified(before="fair.c~", after="fair.c"),
+    "two copies": unified(before="/u/kernel/old/fair.c", after="/u/kernel/mine/fair.c"),
+    "odd headers": f"Subject: =?no?q?x?=\nContent-Type: text/plain; name*\n\n{unified()}",
+    "interdiff": "".join(
+        f"From 0 Mon Sep 17 00:00:00 2001\nSubject: [PATCH v2 {n}/1]\n\n{unified()}" for n in (0, 1)
+    ),
     "no context": unified(context=0),
     "quoted-printable": mailed("quoted-printable"),
     "base64": mailed("base64"),
@@ -78,7 +83,9 @@ FORMS = {
 def test_forms(apply, form):
     files, subjects = apply(FORMS[form])
     assert files == {"fair.c": NEW, "core.c": OLD}
-    assert subjects in ([], ["sched: Fix \u00e9"])
+    assert (subjects == ["sched: Fix \u00e9"]) == (
+        form in ("quoted-printable", "base64", "attachment")
+    )
 
 
 def test_an_mbox_from_git(apply, tmp_path, capsys):
@@ -129,6 +136,10 @@ def elsewhere(path):
         (unified().replace("line 31", "other"), rf"at hunk 2 \(@@ -29,7 \+29,9 @@\) of {FAIR}"),
         (unified(NEW, OLD), "has that change already"),
         (unified()[:-40], "hunk @@ -29,7 .* is cut short"),
+        (f"{unified()}diff --git a/{FAIR} b/{FAIR}\nindex 1..2\n", "is cut short"),
+        (f"{unified()}+added by hand\n", "is cut short or mangled"),
+        (unified().replace("@@ -29", " @@ -29"), "mangled hunk"),
+        (f"{unified()}Only in b/kernel/sched: new.h\n", "leaves out b/kernel/sched/new.h"),
         (elsewhere("kernel/sched/gone.c"), "gone.c: No such file"),
         (elsewhere("kernel/events/core.c"), r"changes kernel/events/core.c in hunk 1 \(@@"),
         (elsewhere("kernel/sched/../fork.c"), "changes kernel/fork.c"),
