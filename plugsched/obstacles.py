@@ -56,13 +56,17 @@ def admission(module: ModuleFile) -> Iterator[Obstacle]:
         cause = "kernel.modules_disabled is set, which lasts until a reboot"
         yield Obstacle("modules_disabled", cause, "Use 'plugsched install', and reboot.")
 
-    lockdown = re.search(r"\[(?!none)(\w+)\]", live.read("/sys/kernel/security/lockdown") or "")
+    modes, cmdline = live.read("/sys/kernel/security/lockdown"), live.read("/proc/cmdline") or ""
+    lockdown = re.search(
+        r"(?:\[|(?<!\S)lockdown=)(integrity|confidentiality)", cmdline if modes is None else modes
+    )
     if lockdown:
         kind, rule = "lockdown", f"Lockdown ({lockdown.group(1)}) admits only signed modules"
     elif live.read(live.MODULES / "module/parameters/sig_enforce") == "Y":
         kind, rule = "signature", "The kernel enforces module signatures"
     else:
-        if not any(Path("/sys/kernel/security").glob("*")):
+        securityfs = Path("/sys/kernel/security")
+        if securityfs.exists() and not any(securityfs.iterdir()):
             remedy = "Mount securityfs on /sys/kernel/security."
             yield Obstacle("lockdown", "Lockdown was not checked", remedy, certain=False)
         return

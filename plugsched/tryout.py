@@ -118,6 +118,7 @@ def run(
         share = f"local,path={str(Path.cwd()).replace(',', ',,')},mount_tag=cwd,security_model=none"
         options: list[str | Path] = [
             *(sys.executable, "-P", "-c", _VIRTME, *image.options, "--force-9p"),
+            "--force-initramfs",
             *("--name", module.name, "--cpus", str(cpus), "--memory", f"{mib}M"),
             *("-a", "oops=panic", "-a", "panic=-1", "-a", "loglevel=5"),
             *(() if has_kvm else ("--disable-kvm",)),

@@ -57,8 +57,8 @@ install_debian() {
 	local release=$1 gcc=$2 package missing=()
 	local packages=(bc binutils bison bpftool busybox-static ca-certificates clang cpio debhelper
 		dwarves file flex g++ gcc "gcc-$gcc-plugin-dev" git jq kmod libbpf-dev libc6-dev
-		libelf-dev libssl-dev openssl perl python3 python3-venv quilt rpm rsync rt-tests runc
-		shellcheck spin sysbench systemd xz-utils zstd)
+		libelf-dev libssl-dev openssl perl python3 python3-venv quilt rpm redis-tools rsync
+		rt-tests runc shellcheck spin stress-ng sysbench systemd xz-utils zstd)
 
 	[ -n "${LINUX:-}" ] || packages+=(linux-source-6.12)
 	for package in "${packages[@]}"; do
@@ -86,7 +86,7 @@ list_missing() {
 	local tool header missing=()
 	for tool in bc bison bpftool busybox chrt clang cyclictest depmod dpkg-deb file flex g++ gcc \
 		git hackbench jq ld openssl pahole perl python3 quilt rpmbuild rsync runc shellcheck spin \
-		sysbench systemctl xz zstd; do
+		redis-benchmark stress-ng sysbench systemctl xz zstd; do
 		PATH=$PATH:/usr/sbin command -v "$tool" >/dev/null || missing+=("$tool")
 	done
 	for header in bpf/bpf.h gelf.h openssl/evp.h; do

@@ -15,7 +15,12 @@ from plugsched.errors import Error, note
 from . import patches, series
 from .linux import ROOT, Linux, link, locate
 
-FLAVOURS = {"default": [], "lockdep": ["lockdep.config"], "unpatched": ["unpatched.config"]}
+FLAVOURS = {
+    "default": [],
+    "lockdep": ["lockdep.config"],
+    "torture": ["lockdep.config", "torture.config"],
+    "unpatched": ["unpatched.config"],
+}
 # The series only fills a hole in task_struct here, which changes no instruction. Keeping it
 # lets the unpatched kernel reuse nearly every object of the default one.
 _KEPT_WHEN_UNPATCHED = "include/linux/sched.h"

@@ -19,7 +19,3 @@ class Bench:
     @cached_property
     def module(self) -> Path:
         return self.workspace.build("unedited", lambda source: None)
-
-    def example(self, name: str) -> Path:
-        (patch,) = kernels.EXAMPLES.glob(f"{name}*")
-        return self.workspace.build(name, lambda source: None, "--patch", patch)

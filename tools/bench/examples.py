@@ -18,7 +18,7 @@ ROUNDS = 8
 @contextmanager
 def _loaded(bench: Bench, name: str, counting: bool = False) -> Iterator[Guest]:
     machine, accel = (Machine(cores=1), COUNTING) if counting else (Machine(), None)
-    image, files = kernels.stock().image, [bench.example(name)]
+    image, files = kernels.stock().image, [bench.workspace.build_example(name)]
     with boot(image, machine, name=f"bench-{name}", files=files, accel=accel) as guest:
         Module(guest, name).load("enable=0")
         yield guest

@@ -69,7 +69,7 @@ def caches(bench: Bench) -> Iterator[Figure]:
 
 def example(bench: Bench) -> Iterator[Figure]:
     """As 'missed', with the example module on Debian's kernel."""
-    files = [bench.example("steal")]
+    files = [bench.workspace.build_example("steal")]
     with boot(kernels.stock().image, name="bench-example", files=files) as guest:
         module = Module(guest, "steal")
         module.load("enable=0")

@@ -81,6 +81,10 @@ class Workspace:
             )
         return module
 
+    def build_example(self, name: str) -> Path:
+        (patch,) = EXAMPLES.glob(f"{name}*")
+        return self.build(name, lambda source: None, "--patch", patch)
+
     def build_plain(self, source: Path) -> Path:
         """An ordinary module for the same kernel. It may use unexported symbols."""
         target, module = workspace.load(self.path).target, self.path / f"{source.stem}.ko"

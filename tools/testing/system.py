@@ -28,6 +28,8 @@ def prepare(root: Path) -> Path:
         shutil.copy(Path("/lib/systemd/system", name), units)
     (root / "etc/systemd/system").mkdir(parents=True)
     (root / "etc/passwd").write_text("root:x:0:0::/:/bin/sh\n")
+    # Or systemd would take this for a first boot, and enable every unit by itself.
+    (root / "etc/machine-id").write_text(f"{1:032x}\n")
     return root
 
 
@@ -49,7 +51,7 @@ class System:
         return system
 
     def _inside(self, script: str) -> str:
-        enter = "/bin/nsenter -t $(pidof -s systemd) -m -p -r -w"
+        enter = "/bin/nsenter -t $(pidof systemd) -m -p -r -w"
         return f"PATH=/usr/sbin:/usr/bin {enter} /bin/sh -ec {shlex.quote(script)}"
 
     def run(self, script: str) -> str:

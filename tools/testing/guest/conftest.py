@@ -33,8 +33,8 @@ def module(workspace):
 
     @cache
     def build(kernel, name):
-        if (example := kernels.EXAMPLES / name).is_dir():
-            return workspace(kernel).build(name, lambda source: None, "--patch", example)
+        if (kernels.EXAMPLES / name).is_dir():
+            return workspace(kernel).build_example(name)
         if name == "signed":
             certs = kernel_named(kernel).image.parents[3] / "certs"
             signature = ("--sign", certs / "signing_key.pem", certs / "signing_key.x509")

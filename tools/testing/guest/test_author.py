@@ -28,11 +28,16 @@ def test_try_runs_a_command_on_the_users_files(module, tmp_path):
     here = tmp_path / "it's, here"
     here.mkdir()
     (here / "mine").write_text("read\n")
-    script = "cat mine - /sys/module/ring/plugsched/enabled; uname -r >new; echo oh >&2; exit 7"
+    # Only this kernel has securityfs, so 'check' is tried here as well.
+    script = f"""cat mine - /sys/module/ring/plugsched/enabled; uname -r >new
+        echo integrity >/sys/kernel/security/lockdown
+        PYTHONPATH={ROOT} {sys.executable} -m plugsched check '{module("stock", "ring")}' >found
+        echo oh >&2; exit 7"""
     done = try_in(here, module("stock", "ring"), script)
     assert (done.returncode, done.stdout) == (7, "read\ntyped1\n"), done.stderr
     assert done.stderr.endswith("oh\n")
     assert (here / "new").read_text() == f"{kernels.stock().name}\n"
+    assert "lockdown: Lockdown (integrity)" in (here / "found").read_text()
 
 
 def test_try_shows_a_crash(module, tmp_path):

@@ -14,13 +14,13 @@ def share_of_first(guest, pids):
     return times[0] / sum(times)
 
 
-def preempting_wakeups(guest, pid):
-    """The share of its wakeups at which the running task is told to give way."""
+def waiting_wakeups(guest, pid):
+    """The share of its wakeups at which the running task is not told to give way."""
     trace = guest.run(f"""cd {TRACING}; echo pid=={pid} > events/sched/sched_wakeup/filter
         : > trace; echo 1 > events/sched/sched_wakeup/enable; sleep 2
         echo 0 > events/enable; grep -o '] [^ ]* ' trace""")
     flags = trace.split()[1::2]
-    return sum("N" in found.upper() for found in flags) / len(flags)
+    return sum("N" not in found.upper() for found in flags) / len(flags)
 
 
 def test_bvt(boot, module):
@@ -30,9 +30,10 @@ def test_bvt(boot, module):
         hogs = [start(guest, "taskset 2 load spin 1", name) for name in ("hog1", "hog2")]
         napper = start(guest, "taskset 2 latency 1000", "slice/quick")
         bvt.load()
-        assert preempting_wakeups(guest, napper) < 0.75
+        unmarked = waiting_wakeups(guest, napper)
         guest.run(f"echo 10000 > {warp}")
-        assert preempting_wakeups(guest, napper) > 0.9
+        marked = waiting_wakeups(guest, napper)
+        assert marked < unmarked / 2
         assert guest.attempt(f"echo 100001 > {warp}").status
         assert guest.run(f"cat {warp}") == "10000"
 

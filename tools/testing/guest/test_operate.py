@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from plugsched import host, package
+from plugsched import host, modfile, package
 from plugsched.vmlinux import Vmlinux
 from scripts import packages
 from scripts.kernel import build
@@ -27,7 +27,7 @@ def operate(boot, tools):
     @contextmanager
     def booted(files, cmdline=""):
         with boot("lockdep", files=files, host_usr=True, share=tools, cmdline=cmdline) as guest:
-            guest.run("mkdir /run; mount -t securityfs security /sys/kernel/security")
+            guest.run("mkdir /run")
 
             def plugsched(arguments, status=0):
                 python = "LD_LIBRARY_PATH=$(echo /usr/lib/*-gnu) PYTHONPATH=/share /usr/bin/python3"
@@ -82,7 +82,7 @@ def test_check_finds_each_obstacle(operate, module, tmp_path):
     build_id = bytes.fromhex(Vmlinux(build("lockdep") / "vmlinux").build_id)
     (tmp_path / "other.ko").write_bytes(witness.read_bytes().replace(build_id, build_id[::-1]))
     files = [witness, tmp_path / "other.ko", module("lockdep", "livepatch")]
-    with operate([*files, module("lockdep", "signed")]) as (guest, plugsched):
+    with operate(files) as (guest, plugsched):
         events = "/sys/kernel/tracing/kprobe_events"
         # Neither a probe at an entry nor a livepatch of an unchanged function is in the way.
         guest.run(f"echo p:entry update_curr > {events}")
@@ -95,9 +95,18 @@ def test_check_finds_each_obstacle(operate, module, tmp_path):
 
         guest.run(f": > {events}; echo 1 > /sys/module/module/parameters/sig_enforce")
         assert kinds(plugsched, "/other.ko") == {"kernel", "signature", "livepatch"}
-        guest.run("echo integrity > /sys/kernel/security/lockdown")
-        assert "Lockdown (integrity)" in plugsched("load /witness.ko", status=1)
         assert guest.run("cut -d' ' -f1 /proc/modules") == "livepatch"
+
+
+def test_lockdown_and_signers(operate, module, tmp_path):
+    signed = module("lockdep", "signed")
+    issuer = modfile.read(signed).signer.encode()
+    (tmp_path / "stranger.ko").write_bytes(signed.read_bytes().replace(issuer, issuer[::-1]))
+    files = [signed, tmp_path / "stranger.ko", module("lockdep", "ring")]
+    with operate(files, "lockdown=integrity") as (guest, plugsched):
+        assert "Lockdown (integrity)" in plugsched("load /ring.ko", status=1)
+        assert kinds(plugsched, "/stranger.ko") == {"lockdown"}
+        assert guest.attempt("insmod /stranger.ko").status
 
         assert kinds(plugsched, "/signed.ko", status=0) == set()
         plugsched("load /signed.ko")

@@ -1,0 +1,6 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Sphinx's settings, for 'make docs'."""
+
+project = "Schedkit"
+html_show_copyright = False
+highlight_language = "none"
