@@ -4,8 +4,10 @@ define HELP
 Targets:
   demo      Build, boot, and show tagging, stealing and a live scheduler swap
   test      Lint, type check, unit tests and guest tests
+  postable  Compile each patch and each configuration, and load the repairs as modules
   bench     Measure the swap, stealing and tenants; needs a quiet machine and an hour
-  lint      Only ruff, mypy, shellcheck and checkpatch
+  torture   Swap and disturb a guest at random, under lockdep, KASAN and UBSAN
+  lint      Only ruff, mypy, shellcheck, checkpatch and the manual, into build/manual/
   kernel    Build the patched kernel; build/kernel/ is its Kbuild output tree
   run       A shell in a guest on that kernel; 'exit' leaves it
   series    Export build/series/*.patch for git am and quilt
@@ -21,26 +23,36 @@ Variables:
   LINUX=PATH            A 6.12.y source tree or tarball [Debian's linux-source-6.12]
   KCONFIG=FILE          kernel, run, packages: start from this configuration
   FLAVOUR=lockdep       kernel, run: the kernel with lock checking, at build/kernel-lockdep/
-  FLAVOUR=unpatched     kernel, run: the same without the series, at build/kernel-unpatched/
+  FLAVOUR=torture       kernel, run: the same with KASAN and UBSAN, at build/kernel-torture/
+  FLAVOUR=unpatched     kernel, run: the default one without the series, at build/kernel-unpatched/
   MACHINE='OPTIONS'     run: the guest, such as '--nodes 2 --cores 4 --threads 2 --file x.ko'
-  TESTS='OPTIONS'       test: options for pytest, such as '-k steal'
+  TESTS='OPTIONS'       test, postable: options for pytest, such as '-k steal'
   BENCH='NAMES'         bench: some of those in Documentation/figures.rst, such as 'pause missed'
+  BASELINE=FILE.json    bench: compare with an earlier run from build/bench/
+  SEED=N                torture: the same actions as in an earlier run [random]
+  DURATION=SECONDS      torture: how long [3600]
+  CORES=N               torture: the guest's SMT cores [2 with KVM, else 1]
   SIGNOFF=1             series: make you the author and add your Signed-off-by
   SCHEDKIT_CACHE=DIR    Where builds and downloads are kept [~/.cache/schedkit]
   SCHEDKIT_ACCEL=NAME   kvm, tcg or tcg-single [kvm where it works, else tcg]
 endef
 
 SCHEDKIT_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/schedkit
+export BASELINE SEED DURATION CORES
 export HELP LINUX KCONFIG FLAVOUR SIGNOFF SCHEDKIT_CACHE SCHEDKIT_ACCEL
 PYTHON := build/venv/bin/python
 
-.PHONY: help demo test bench lint kernel run series packages apply refresh manpage deps clean
+.PHONY: help demo test postable bench torture lint kernel run series packages apply refresh manpage deps clean
 
 help:
 	@printf '%s\n' "$$HELP"
 
 deps:
-	@scripts/deps.sh "$$(realpath -m "$$SCHEDKIT_CACHE")"
+	@scripts/deps.sh "$$(realpath -m "$$SCHEDKIT_CACHE")" $(MORE_PACKAGES)
+
+bench: MORE_PACKAGES := redis-tools
+packages: MORE_PACKAGES := cpio debhelper
+postable: MORE_PACKAGES := gcc-aarch64-linux-gnu
 
 kernel series packages apply refresh manpage lint: deps
 	@$(PYTHON) -m scripts $@
@@ -54,12 +66,18 @@ demo: deps
 bench: deps
 	@$(PYTHON) -m tools.bench $(BENCH)
 
+torture: deps
+	@$(PYTHON) -m tools.torture
+
 # The tests would build the kernels too, but pytest would hide the progress.
 test: lint
 	@KCONFIG= FLAVOUR=default $(PYTHON) -m scripts kernel
 	@KCONFIG= FLAVOUR=unpatched $(PYTHON) -m scripts kernel
 	@KCONFIG= FLAVOUR=lockdep $(PYTHON) -m scripts kernel
 	@$(PYTHON) -m pytest -v $(TESTS)
+
+postable: deps
+	@$(PYTHON) -m pytest -v tools/testing/series $(TESTS)
 
 clean:
 	rm -rf build

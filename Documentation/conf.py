@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Sphinx's settings, for 'make docs'."""
+"""Sphinx's settings, for 'make lint'."""
 
 project = "Schedkit"
 html_show_copyright = False

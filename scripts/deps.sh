@@ -1,10 +1,12 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # Install the system packages and the Python environment that are missing.
-# Usage: deps.sh CACHE_DIR. Leaves a link to the environment at build/venv.
+# Usage: deps.sh CACHE_DIR [DEBIAN_PACKAGE...]
+# Leaves a link to the environment at build/venv.
 set -euo pipefail
 
 cache=$1
+more_packages=("${@:2}")
 cd "$(dirname "$0")/.."
 
 die() {
@@ -55,10 +57,10 @@ add_backports() {
 
 install_debian() {
 	local release=$1 gcc=$2 package missing=()
-	local packages=(bc binutils bison bpftool busybox-static ca-certificates clang cpio debhelper
-		dwarves file flex g++ gcc "gcc-$gcc-plugin-dev" git jq kmod libbpf-dev libc6-dev
-		libelf-dev libssl-dev openssl perl python3 python3-venv quilt rpm redis-tools rsync
-		rt-tests runc shellcheck spin stress-ng sysbench systemd xz-utils zstd)
+	local packages=(bc binutils bison bpftool busybox-static ca-certificates clang dwarves file
+		flex g++ gcc "gcc-$gcc-plugin-dev" git jq kmod libbpf-dev libc6-dev libelf-dev
+		libssl-dev openssl perl python3 python3-venv quilt rpm rsync rt-tests runc shellcheck
+		spin stress-ng sysbench systemd xz-utils zstd "${more_packages[@]}")
 
 	[ -n "${LINUX:-}" ] || packages+=(linux-source-6.12)
 	for package in "${packages[@]}"; do
@@ -86,7 +88,7 @@ list_missing() {
 	local tool header missing=()
 	for tool in bc bison bpftool busybox chrt clang cyclictest depmod dpkg-deb file flex g++ gcc \
 		git hackbench jq ld openssl pahole perl python3 quilt rpmbuild rsync runc shellcheck spin \
-		redis-benchmark stress-ng sysbench systemctl xz zstd; do
+		stress-ng sysbench systemctl xz zstd; do
 		PATH=$PATH:/usr/sbin command -v "$tool" >/dev/null || missing+=("$tool")
 	done
 	for header in bpf/bpf.h gelf.h openssl/evp.h; do

@@ -169,6 +169,20 @@ def build(flavour: str = "default", kconfig: Path | None = None) -> Path:
     return output
 
 
+def unpatched_kbuild(directory: Path) -> Path:
+    """The unpatched kernel's output tree, made of links in `directory`, with its real source."""
+    linux, output = locate(), build("unpatched")
+    source, kbuild = directory / "source", directory / "kbuild"
+    linux.copy_to(source, f"--link-dest={linux.pristine}")
+    _update(source / _KEPT_WHEN_UNPATCHED, linux.cache / "src" / _KEPT_WHEN_UNPATCHED)
+    kbuild.mkdir()
+    for entry in output.iterdir():
+        if entry.name != "Makefile":
+            (kbuild / entry.name).symlink_to(source if entry.name == "source" else entry)
+    (kbuild / "Makefile").write_text(f"include {source}/Makefile\n")
+    return kbuild
+
+
 def asked_flavour() -> str:
     return os.environ.get("FLAVOUR") or "default"
 

@@ -32,6 +32,7 @@ def check() -> None:
             "ruff": (*python, "ruff", "check", "--quiet"),
             "ruff format": (*python, "ruff", "format", "--check", "--quiet"),
             "mypy": (*python, "mypy"),
+            "Sphinx": (*python, "sphinx", "-qEW", "Documentation", "build/manual"),
             "shellcheck": (
                 "shellcheck",
                 *_files(".ci/run", "scripts/*.sh", "plugsched/*/*.sh", "tools/**/*.sh"),
@@ -46,7 +47,8 @@ def check() -> None:
             "checkpatch on the modules": (
                 *checkpatch,
                 "--file",
-                *_files("plugsched/runtime/*.[chS]", "plugsched/examples/*/*_module.c"),
+                *_files("plugsched/runtime/*.[chS]", "plugsched/examples/[!s]*/*.c"),
+                *_files("plugsched/examples/steal/*_module.c"),
                 *_files("tools/bench/*.c", "tools/testing/modules/*.[ch]"),
             ),
             # Outside the kernel there is no BIT() or READ_ONCE(), and libbpf binds externs.

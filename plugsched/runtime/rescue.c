@@ -100,6 +100,7 @@ static bool has_had_its_turn(struct loan *loan)
 {
 	struct task_struct *p = loan->task;
 
+	/* An answer that is out of date lengthens the turn by one round. */
 	return data_race(p->on_cpu || p->nvcsw + p->nivcsw != loan->switches);
 }
 

@@ -60,12 +60,12 @@ unsigned int plugsched_waits_due_ms(struct task_struct *p)
 /* Without the rq lock. One wrong answer costs or gains a task one scan. */
 static bool is_waiting(struct task_struct *p)
 {
-	return data_race(task_on_rq_queued(p) && !p->on_cpu && !p->se.sched_delayed);
+	return task_on_rq_queued(p) && !READ_ONCE(p->on_cpu) && !READ_ONCE(p->se.sched_delayed);
 }
 
 static void visit(struct task_struct *p, const struct plugsched_scan *scan)
 {
-	u32 switches = data_race(p->nvcsw + p->nivcsw);
+	u32 switches = READ_ONCE(p->nvcsw) + READ_ONCE(p->nivcsw);
 	unsigned long waited_ms = 0;
 	void *entry;
 
@@ -75,7 +75,7 @@ static void visit(struct task_struct *p, const struct plugsched_scan *scan)
 	entry = xa_load(&scans[latest], p->pid);
 	if (entry && lower_32_bits(xa_to_value(entry)) == switches) {
 		waited_ms = upper_32_bits(xa_to_value(entry));
-		if (scan->any_cause || !data_race(is_held_back(p)))
+		if (scan->any_cause || !is_held_back(p))
 			waited_ms = min(waited_ms + scan->period_ms, INT_MAX);
 		scan->fn(p, waited_ms);
 	}

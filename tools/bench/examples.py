@@ -7,7 +7,7 @@ from statistics import quantiles
 
 from ..testing import kernels
 from ..testing.measure import CGROUPS, BatchPair, Module, make_cgroups, run_times, start
-from ..testing.vm.guest import Guest, boot
+from ..testing.vm.guest import Guest
 from ..testing.vm.machine import COUNTING, Machine
 from .context import Bench
 from .figures import Figure, interleaved, time_unit
@@ -19,7 +19,7 @@ ROUNDS = 8
 def _loaded(bench: Bench, name: str, counting: bool = False) -> Iterator[Guest]:
     machine, accel = (Machine(cores=1), COUNTING) if counting else (Machine(), None)
     image, files = kernels.stock().image, [bench.workspace.build_example(name)]
-    with boot(image, machine, name=f"bench-{name}", files=files, accel=accel) as guest:
+    with bench.boot(image, machine, name=f"bench-{name}", files=files, accel=accel) as guest:
         Module(guest, name).load("enable=0")
         yield guest
 

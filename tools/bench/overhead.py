@@ -6,7 +6,7 @@ from statistics import median
 
 from ..testing import kernels
 from ..testing.measure import FEATURES, start
-from ..testing.vm.guest import Guest, boot
+from ..testing.vm.guest import Guest
 from ..testing.vm.machine import COUNTING, Machine
 from .context import Bench
 from .figures import Figure
@@ -38,10 +38,10 @@ def _fork_hooks(guest: Guest) -> float:
     return sum(median(_durations(guest, name, "taskset 1 repeat fork 100")) for name in functions)
 
 
-def _costs(flavour: str, setting: str) -> dict[str, float]:
+def _costs(bench: Bench, flavour: str, setting: str) -> dict[str, float]:
     """Two CPUs, so that there is a cache domain. The second one stays idle."""
     image, options = kernels.patched(flavour).image, "nokaslr norandmaps"
-    with boot(image, name="bench-overhead", accel=COUNTING, cmdline=options) as guest:
+    with bench.boot(image, name="bench-overhead", accel=COUNTING, cmdline=options) as guest:
         guest.run(f"{setting}; sleep 5")
         found = {kind: _count(guest, kind) for kind in ROUNDS}
         found["fork hooks"] = _fork_hooks(guest)
@@ -51,9 +51,9 @@ def _costs(flavour: str, setting: str) -> dict[str, float]:
 def overhead(bench: Bench) -> Iterator[Figure]:
     """Instructions for a context switch, a fork and a system call, with nothing tagged."""
     costs = {
-        "unpatched": _costs("unpatched", "true"),
-        "NO_STEAL": _costs("default", f"echo NO_STEAL > {FEATURES}"),
-        "STEAL": _costs("default", "true"),
+        "unpatched": _costs(bench, "unpatched", "true"),
+        "NO_STEAL": _costs(bench, "default", f"echo NO_STEAL > {FEATURES}"),
+        "STEAL": _costs(bench, "default", "true"),
     }
     figures = {
         (kernel, kind): Figure(f"{kind}, {kernel}", value, "instructions")
@@ -82,7 +82,7 @@ def search(bench: Bench) -> Iterator[Figure]:
         machine, image = Machine(cores=cpus), kernels.patched().image
         # CPUs that spin while they wait to be started would take turns with the one that works.
         options = "cpuhp.parallel=0"
-        with boot(
+        with bench.boot(
             image, machine, name="bench-search", accel=COUNTING, cmdline=options, timeout=900
         ) as guest:
             tracer = median(_durations(guest, "__do_sys_getppid", "repeat syscall 100"))

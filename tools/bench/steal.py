@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterator
 
 from ..testing import kernels
 from ..testing.measure import FEATURES, SCHEDSTAT_FIELDS, Module, schedstats, start, waits
-from ..testing.vm.guest import Guest, boot
+from ..testing.vm.guest import Guest
 from ..testing.vm.machine import Machine
 from .context import Bench
 from .figures import Figure, interleaved, time_unit
 
 ROUNDS = 12
 _DEFAULTS = ("NI_RANDOM", "SIS_UTIL", "NO_SIS_SPARSE")
+_PERCENTILES = {label: f"delay_{label.replace('.', '')}_us" for label in ("50", "90", "99", "99.9")}
 _COST = "/sys/kernel/debug/sched/migration_cost_ns"
 
 
@@ -33,10 +34,13 @@ def _compare_waits(
         yield Figure.median_of(f"missed, {name}", shares, "%", at_most.get(name))
         shares = [100 * run.confirmed / run.idle_entries for run in found]
         yield Figure.median_of(f"missed and confirmed, {name}", shares, "%")
-        times = [run.delay_99_us for run in found]
-        delays[name] = Figure.median_of(f"p99 delay, {name}", times, time_unit(guest, "us"))
+        for label, field in _PERCENTILES.items():
+            times = [getattr(run, field) for run in found]
+            delay = Figure.median_of(f"p{label} delay, {name}", times, time_unit(guest, "us"))
+            yield delay
+            if label == "99":
+                delays[name] = delay
     baseline, *others = delays.values()
-    yield from delays.values()
     for name, delay in zip(list(delays)[1:], others, strict=True):
         yield delay.paired_with(baseline, 0.8 if name == "STEAL" and workers == 4 else None)
 
@@ -51,7 +55,7 @@ def missed(bench: Bench) -> Iterator[Figure]:
         "migration_cost_ns=0": _setting("NO_STEAL", cost=0),
         "NO_NI_RANDOM": _setting("NO_STEAL", "NO_NI_RANDOM"),
     }
-    with boot(kernels.patched().image, name="bench-missed") as guest:
+    with bench.boot(kernels.patched().image, name="bench-missed") as guest:
         yield from _compare_waits(guest, 4, settings, {"STEAL": 2})
 
 
@@ -62,7 +66,9 @@ def caches(bench: Bench) -> Iterator[Figure]:
         "STEAL": _setting("STEAL"),
         "STEAL_FAR": _setting("STEAL_FAR"),
     }
-    with boot(kernels.patched().image, Machine(caches=2, cores=8), name="bench-caches") as guest:
+    with bench.boot(
+        kernels.patched().image, Machine(caches=2, cores=8), name="bench-caches"
+    ) as guest:
         figures = _compare_waits(guest, 32, settings, {"STEAL_FAR": 5})
         yield from (figure for figure in figures if figure.unit == "%")
 
@@ -70,7 +76,7 @@ def caches(bench: Bench) -> Iterator[Figure]:
 def example(bench: Bench) -> Iterator[Figure]:
     """As 'missed', with the example module on Debian's kernel."""
     files = [bench.workspace.build_example("steal")]
-    with boot(kernels.stock().image, name="bench-example", files=files) as guest:
+    with bench.boot(kernels.stock().image, name="bench-example", files=files) as guest:
         module = Module(guest, "steal")
         module.load("enable=0")
         enabled = module.path("enabled")
@@ -84,7 +90,7 @@ def _number(guest: Guest, command: str, pattern: str) -> Callable[[], float]:
 
 def throughput(bench: Bench) -> Iterator[Figure]:
     """hackbench, and cyclictest beside bursty load, on 2 CPUs."""
-    with boot(kernels.patched().image, name="bench-throughput", host_usr=True) as guest:
+    with bench.boot(kernels.patched().image, name="bench-throughput", host_usr=True) as guest:
 
         def compare(name: str, unit: str, measure: Callable[[], float]) -> Iterator[Figure]:
             settings = {feature: _setting(feature) for feature in ("NO_STEAL", "STEAL")}
@@ -106,7 +112,7 @@ def throughput(bench: Bench) -> Iterator[Figure]:
 def features(bench: Bench) -> Iterator[Figure]:
     """What each further feature counts in 5 s, on 2 nodes of 2 caches of one SMT core."""
     machine = Machine(nodes=2, caches=2, cores=1, threads=2)
-    with boot(
+    with bench.boot(
         kernels.patched().image, machine, name="bench-features", cmdline="schedstats=enable"
     ) as guest:
         for feature, load in {

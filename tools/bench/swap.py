@@ -13,12 +13,12 @@ from plugsched import host
 from ..testing import kernels
 from ..testing.edits import Source
 from ..testing.measure import Module, make_cgroups, start, wait_until
-from ..testing.vm.guest import Guest, boot
+from ..testing.vm.guest import Guest
 from ..testing.vm.machine import COUNTING, Machine
 from .context import Bench
 from .figures import Figure, time_unit
 
-SLEEPERS = 10_000
+SLEEPERS, FEWER_SLEEPERS = 10_000, (16, 1000)
 RUNNABLE = (16, 64, 256)
 ROUNDS, SWITCHES = 4, 6
 LOADS_EACH = 20
@@ -60,7 +60,7 @@ def pause(bench: Bench) -> Iterator[Figure]:
     """The pause, against sleeping threads, runnable tasks and two baselines."""
     files = [bench.module, bench.workspace.build_plain(Path(__file__).with_name("baseline.c"))]
     samples: dict[str, list[float]] = defaultdict(list)
-    with boot(
+    with bench.boot(
         kernels.stock().image, Machine(node_megabytes=2048), name="bench-pause", files=files
     ) as guest:
         unit, module = time_unit(guest, "ms"), Module(guest, "unedited")
@@ -71,8 +71,12 @@ def pause(bench: Bench) -> Iterator[Figure]:
         for _ in range(ROUNDS):
             samples["idle"] += _pauses(module)
             samples["empty stop_machine"] += _baseline(guest, "empty")
+            for count in FEWER_SLEEPERS:
+                pid = _threads(guest, "sleep", count)
+                samples[f"{count} sleeping"] += _pauses(module)
+                _end(guest, pid)
             pid = _threads(guest, "sleep", SLEEPERS)
-            samples["sleepers"] += _pauses(module)
+            samples[f"{SLEEPERS} sleeping"] += _pauses(module)
             samples["serial check"] += _baseline(guest, "serial")
             _end(guest, pid)
         for count in RUNNABLE:
@@ -82,8 +86,8 @@ def pause(bench: Bench) -> Iterator[Figure]:
 
     figures = {name: Figure.median_of(name, found, unit) for name, found in samples.items()}
     yield from figures.values()
-    yield figures["sleepers"].over(figures["idle"], at_most=1.5)
-    yield figures["sleepers"].over(figures["serial check"], at_most=0.1)
+    yield figures[f"{SLEEPERS} sleeping"].over(figures["idle"], at_most=1.5)
+    yield figures[f"{SLEEPERS} sleeping"].over(figures["serial check"], at_most=0.1)
     yield figures["idle"].over(figures["empty stop_machine"])
 
 
@@ -91,7 +95,9 @@ def cost(bench: Bench) -> Iterator[Figure]:
     """Instructions for each context switch of a pipe ping-pong, with its system calls."""
     samples: dict[str, list[float]] = defaultdict(list)
     image, files = kernels.stock().image, [bench.module]
-    with boot(image, Machine(cores=1), name="bench-cost", files=files, accel=COUNTING) as guest:
+    with bench.boot(
+        image, Machine(cores=1), name="bench-cost", files=files, accel=COUNTING
+    ) as guest:
         module = Module(guest, "unedited")
         module.load("enable=0")
         for _ in range(ROUNDS):
@@ -108,7 +114,7 @@ def busy(bench: Bench) -> Iterator[Figure]:
     for preempt in ("none", "voluntary", "full"):
         for name, command in LOADS.items():
             options = f"preempt={preempt}"
-            with boot(
+            with bench.boot(
                 kernels.stock().image, name="bench-busy", cmdline=options, files=[bench.module]
             ) as guest:
                 start(guest, command)

@@ -7,7 +7,7 @@ from functools import partial
 
 from ..testing import kernels
 from ..testing.measure import CGROUPS, keep_core_scheduling_on, make_cgroups
-from ..testing.vm.guest import Guest, boot
+from ..testing.vm.guest import Guest
 from ..testing.vm.machine import Machine
 from .context import Bench
 from .figures import Figure, interleaved, time_unit
@@ -28,7 +28,7 @@ def sharing(bench: Bench) -> Iterator[Figure]:
     """How two tenants with cookies gather on two cores, and how they share one."""
     for flavour in ("unpatched", "default"):
         image, machine = kernels.patched(flavour).image, Machine(cores=2, threads=2)
-        with boot(image, machine, name="bench-sharing", cmdline="schedstats=enable") as guest:
+        with bench.boot(image, machine, name="bench-sharing", cmdline="schedstats=enable") as guest:
             keep_core_scheduling_on(guest)
             for test, patterns in _SELFTESTS:
                 logs = "".join(
@@ -73,7 +73,7 @@ def protection(bench: Bench) -> Iterator[Figure]:
         "SMT off": _setting("", smt="off"),
     }
     image, machine = kernels.patched().image, Machine(cores=1, threads=2)
-    with boot(image, machine, name="bench-protection", host_usr=True) as guest:
+    with bench.boot(image, machine, name="bench-protection", host_usr=True) as guest:
         make_cgroups(guest, "a", "b")
         unit = time_unit(guest, "events/s")
         for name, load in {"sysbench cpu": _sysbench_cpu, "pipe calls": _pipe_calls}.items():

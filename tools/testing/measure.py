@@ -120,7 +120,10 @@ class Waits:
     idle_entries: int
     missed: int
     confirmed: int
+    delay_50_us: int
+    delay_90_us: int
     delay_99_us: int
+    delay_999_us: int
 
     @property
     def missed_share(self) -> float:

@@ -3,8 +3,8 @@
  * waits SECONDS SETTING...: do CPUs go idle while a task of 'load' waits on another?
  *
  * For each SETTING, a shell command, this prints one line: the idle entries, the
- * missed ones among them, those of these that a run queue confirms, and the 99th
- * percentile of wakeup delay in microseconds.
+ * missed ones among them, those of these that a run queue confirms, and the 50th,
+ * 90th, 99th and 99.9th percentile of wakeup delay in microseconds.
  */
 #include <bpf/libbpf.h>
 #include <err.h>
@@ -37,14 +37,14 @@ static struct waits *attach(void)
 	return waits;
 }
 
-static unsigned int percentile_99(const struct waits *waits)
+static unsigned int delay_us(const struct waits *waits, unsigned int per_mille)
 {
 	unsigned long long total = 0, below = 0;
 	unsigned int bin;
 
 	for (bin = 0; bin < BINS; bin++)
 		total += waits->delays[bin];
-	for (bin = 0; below * 100 < total * 99; bin++)
+	for (bin = 0; below * 1000 < total * per_mille; bin++)
 		below += waits->delays[bin];
 
 	return bin * BIN_NS / 1000;
@@ -67,8 +67,9 @@ int main(int argc, char **argv)
 		memset(waits, 0, sizeof(*waits));
 		sleep(atoi(argv[1]));
 		seen = *waits;
-		printf("%llu %llu %llu %u\n", seen.idle_entries, seen.missed, seen.confirmed,
-		       percentile_99(&seen));
+		printf("%llu %llu %llu %u %u %u %u\n", seen.idle_entries, seen.missed,
+		       seen.confirmed, delay_us(&seen, 500), delay_us(&seen, 900),
+		       delay_us(&seen, 990), delay_us(&seen, 999));
 	}
 
 	return 0;

@@ -1,0 +1,82 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Draw shell commands at random. The kernel may refuse one, as the others can be in its way."""
+
+from collections.abc import Iterator, Sequence
+from random import Random
+from typing import NamedTuple
+
+from ..testing.measure import CGROUPS, FEATURES
+
+GROUPS = ("a", "a/inner", "b", "c")
+_CPUS = "/sys/devices/system/cpu"
+_FEATURES = ("STEAL", "STEAL_FAR", "RT_PULL_SPARSE", "NI_SKIP", "SIS_SPARSE", "DELAY_DEQUEUE")
+_SYSCTLS: dict[str, Sequence[int | str]] = {
+    "sched_steal": (0, 1, 1),
+    "sched_steal_node_limit": (0, 2, 2),
+    "sched_schedstats": (0, 1),
+    "sched_autogroup_enabled": (0, 1),
+    "sched_core_kernel_protection": ("off", "on", "strict", "syscall", "irq,kvm"),
+}
+_STRESSORS = ("affinity", "fork", "futex", "nice", "resched", "schedpolicy", "switch", "yield")
+
+
+class Action(NamedTuple):
+    kind: str
+    command: str
+
+
+def swaps(random: Random, modules: Sequence[str], count: int) -> Iterator[Action]:
+    """From the built-in scheduler, through `count` switches, and back to it."""
+    running = None
+    for _ in range(count):
+        name = random.choice([name for name in (*modules, None) if name != running])
+        directory = f"/sys/module/{name or running}/plugsched"
+        if not name:
+            yield Action("rollback", f"echo 0 > {directory}/enabled")
+        elif random.random() < 0.03:
+            yield Action("reload", f"rmmod {name}; insmod /{name}.ko trap=1")
+        elif random.random() < 0.05:
+            trial = f"echo 3600 > {directory}/trial && echo confirm > {directory}/trial"
+            yield Action("trial", trial)
+        else:
+            yield Action("update" if running else "swap", f"echo 1 > {directory}/enabled")
+        running = name
+    if running:
+        yield Action("rollback", f"echo 0 > /sys/module/{running}/plugsched/enabled")
+
+
+def disturbances(random: Random, pids: Sequence[int], cpus: int) -> list[Action]:
+    """One of each kind, in any order."""
+
+    def group() -> str:
+        return f"{CGROUPS}/{random.choice(GROUPS)}"
+
+    cpu, sysctl = f"{_CPUS}/cpu{random.randrange(1, cpus)}/online", random.choice(list(_SYSCTLS))
+    quota = random.choice(("max", "max", "20000 100000", "5000 10000"))
+    low = random.randrange(cpus)
+    stress = (
+        f"/usr/bin/stress-ng --quiet --temp-path /tmp --timeout 2 --{random.choice(_STRESSORS)}"
+    )
+    nested = f"nested {random.choice(('spin', 'exits'))}"
+    passing = f"{group()}/passing"
+    actions = {
+        "tag": f"echo {random.random() < 0.7:d} > {group()}/cpu.tag",
+        "move": f"echo {random.choice(pids)} > {group()}/tasks/cgroup.procs",
+        "passing cgroup": f"mkdir {passing}; echo 1 > {passing}/cpu.tag; "
+        f"spawn {passing} load fork 2 1; until rmdir {passing}; do usleep 100000; done",
+        "feature": f"echo {random.choice(('', 'NO_'))}{random.choice(_FEATURES)} > {FEATURES}",
+        "sysctl": f"sysctl -qw kernel.{sysctl}={random.choice(_SYSCTLS[sysctl])}",
+        "preemption": f"echo {random.choice(('none', 'voluntary', 'full'))} "
+        "> /sys/kernel/debug/sched/preempt",
+        "CPU hotplug": f"echo 0 > {cpu} && usleep 300000 && echo 1 > {cpu}",
+        "SMT hotplug": f"echo off > {_CPUS}/smt/control; usleep 300000; "
+        f"echo on > {_CPUS}/smt/control",
+        "cpuset": f"echo {low}-{random.randrange(low, cpus)} > {group()}/cpuset.cpus",
+        "quota": f"echo {quota} > {group()}/cpu.max",
+        "weight": f"echo {random.choice((30, 100, 300))} > {group()}/cpu.weight",
+        "stress-ng": f"spawn {group()}/tasks {stress} 2",
+        "real-time": f"spawn {group()}/tasks chrt -f {random.randrange(1, 9)} load burst 1 1",
+        "deadline": "load deadline 1 1",
+        "nested guest": f"spawn {group()}/tasks sh -c 'timeout 2 {nested}; [ $? = 143 ]'",
+    }
+    return random.sample([Action(*item) for item in actions.items()], len(actions))
