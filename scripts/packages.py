@@ -101,7 +101,8 @@ def _kernel_packages(directory: Path) -> list[Path]:
         )
         # They appear beside the output tree. The series leaves linux-libc-dev as it is.
         built = list(cache.glob(f"linux-*_{full_version}_*"))
-        kept = [Path(shutil.move(p, directory / p.name)) for p in built if release in p.name]
+        ours = (path for path in built if path.name.startswith(("linux-image", "linux-headers")))
+        kept = [Path(shutil.move(path, directory / path.name)) for path in ours]
         for path in built:
             path.unlink(missing_ok=True)
         shutil.rmtree(output / "debian")
