@@ -140,7 +140,7 @@ def confirm() -> str:
                 raise Error(f"Too late: {module.name} has {verdict}. Load it again.")
         if not current:
             raise Error("No scheduler is on trial. Start one with 'plugsched load --trial'.")
-        if current and current.trial["state"] == "confirmed":
+        if current.trial["state"] == "confirmed":
             return f"{current.name} is confirmed already."
         return f"{current.name} runs, and is not on trial."
 

@@ -22,20 +22,20 @@ from .modfile import ModuleFile
 _VIRTME = "import sys; from virtme.commands.run import main; sys.exit(main())"
 _PROGRAMS = {emulator.QEMU: "qemu-system-x86", "busybox": "busybox-static", "modprobe": "kmod"}
 # virtme-ng leaves it to udev to name the ports for a command's streams, and a container has none.
-_PORTS = """if [ ! -e /dev/virtio-ports ]; then
+_PORTS = """if [ ! /proc/self/fd/1 -ef /dev/virtio-ports/virtme.stdout ]; then
     modprobe -q virtio_console
-    mkdir /dev/virtio-ports && cd /dev/virtio-ports
+    mkdir -p /dev/virtio-ports && cd /dev/virtio-ports
     for name in stdin stdout stderr dev_stdout dev_stderr ret; do
         until port=$(grep -lsx virtme.$name /sys/class/virtio-ports/*/name); do sleep 0.1; done
         port=${port%/name}
-        ln -s ../${port##*/} virtme.$name
+        ln -sf ../${port##*/} virtme.$name
     done
     ln -sf $PWD/virtme.dev_stdout /dev/stdout
     ln -sf $PWD/virtme.dev_stderr /dev/stderr
     exec <virtme.stdin >virtme.stdout 2>virtme.stderr
 fi"""
 _LOADED = "plugsched: the module runs"
-_REPORT = re.compile(r"^.*(WARNING:|BUG:|Oops|general protection|Kernel panic)", re.MULTILINE)
+_REPORT = re.compile(r"^(\[[^]]*\] )?(WARNING:|BUG:|kernel BUG|Oops|Kernel panic)", re.MULTILINE)
 
 
 def _script(module: Path, command: Sequence[str]) -> str:
