@@ -30,7 +30,7 @@ Variables:
   BENCH='NAMES'         bench: some of those in Documentation/figures.rst, such as 'pause missed'
   BASELINE=FILE.json    bench: compare with an earlier run from build/bench/
   SEED=N                torture: the same actions as in an earlier run [random]
-  DURATION=SECONDS      torture: how long [3600]
+  DURATION=SECONDS      torture: how long on each of its two kernels [3600]
   CORES=N               torture: the guest's SMT cores [2 with KVM, else 1]
   SIGNOFF=1             series: make you the author and add your Signed-off-by
   SCHEDKIT_CACHE=DIR    Where builds and downloads are kept [~/.cache/schedkit]

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from plugsched import debian, host, klp, workspace
 from plugsched.errors import Error
+from plugsched.target import Target
 from plugsched.vmlinux import Vmlinux
 from scripts import kernel
 from scripts.linux import ROOT
@@ -86,12 +87,16 @@ class Workspace:
         return self.build(name, lambda source: None, "--patch", patch)
 
     def build_plain(self, source: Path) -> Path:
-        """An ordinary module for the same kernel. It may use unexported symbols."""
-        target, module = workspace.load(self.path).target, self.path / f"{source.stem}.ko"
-        with host.scratch() as work:
-            shutil.copy(source, work)
-            (work / "Kbuild").write_text(f"obj-m := {source.stem}.o\n")
-            target.make_modules(work, failure=f"{source} does not build.")
-            vmlinux = Vmlinux(target.vmlinux)
-            module.write_bytes(klp.convert(work / module.name, vmlinux, target.exported, {}))
-        return module
+        return build_plain(workspace.load(self.path).target, source, self.path)
+
+
+def build_plain(target: Target, source: Path, directory: Path) -> Path:
+    """An ordinary module, which may use unexported symbols."""
+    module = directory / f"{source.stem}.ko"
+    with host.scratch() as work:
+        shutil.copy(source, work)
+        (work / "Kbuild").write_text(f"obj-m := {source.stem}.o\n")
+        target.make_modules(work, failure=f"{source} does not build.")
+        vmlinux = Vmlinux(target.vmlinux)
+        module.write_bytes(klp.convert(work / module.name, vmlinux, target.exported, {}))
+    return module

@@ -25,7 +25,7 @@ def _lane(steps: Iterable[Action]) -> str:
         f"if ({command}) >/dev/null 2>&1; then echo 'done {kind}'; else echo 'refused {kind}'; fi"
         for kind, command in steps
     )
-    return "{ " + "\n".join(lines) + "; }"
+    return "{ :\n" + "\n".join(lines) + "\n}"
 
 
 def check_counters(guest: Guest) -> None:
@@ -85,7 +85,8 @@ class Torture:
         return auditor
 
     def _round(self, cpus: int) -> None:
-        swaps = _lane(actions.swaps(self.random, self.modules, _SWAPS_EACH_ROUND))
+        count = _SWAPS_EACH_ROUND if self.modules else 0
+        swaps = _lane(actions.swaps(self.random, self.modules, count))
         others = _lane(actions.disturbances(self.random, self.pids, cpus))
         script = f"{swaps} >/tmp/swaps &\n{others}; wait; cat /tmp/swaps"
         for line in self.guest.run(script, ROUND_SECONDS).splitlines():
