@@ -16,7 +16,7 @@ FIXES = {
     "forced_idle_ends_with_its_cause": [2],
     "fair_server_runs_beside_real_time": [2, 3],
     "weights_1_to_3_with_naps": [2, 3, 4],
-    "fair_server_runs_beside_a_substitute": [2, 3, 6],
+    "fair_server_runs_beside_a_substitute": [2, 3, 4, 6],
     "lone_hog_gives_way": [2, 3, 4, 7],
     "throttled_deadline_task_survives_offline": [8],
     "wakeups_avoid_a_stranger": [9],
