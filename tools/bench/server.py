@@ -11,7 +11,8 @@ from .context import Bench
 from .figures import Figure, time_unit
 
 ROUNDS = 8
-_CLIENT = "/usr/bin/redis-benchmark --csv -t get -c 4 -n 15000"
+_ENV = "env LD_LIBRARY_PATH=/usr/lib/x86_64-linux-gnu"
+_CLIENT = f"{_ENV} /usr/bin/redis-benchmark --csv -t get -c 4 -n 15000"
 
 
 def server(bench: Bench) -> Iterator[Figure]:
@@ -26,16 +27,16 @@ def server(bench: Bench) -> Iterator[Figure]:
         module.load("enable=0")
         # One program is both. Its own package would start a server on the build host.
         guest.run("ln -s /usr/bin/redis-check-rdb /tmp/redis-server")
-        start(guest, "env LD_LIBRARY_PATH=/usr/lib/x86_64-linux-gnu /tmp/redis-server --save ''")
-        client = f"LD_LIBRARY_PATH=/usr/lib/x86_64-linux-gnu {_CLIENT}"
-        wait_until(guest, client)
+        start(guest, f"{_ENV} /tmp/redis-server --save ''")
+        wait_until(guest, f"{_ENV} /usr/bin/redis-cli ping")
+        guest.run(_CLIENT)  # an emulator translates code the first time that it runs
 
         # Each case leaves the scheduler that the next one starts with.
         cases = {"built-in": 0, "swap": 1, "module": 1, "rollback": 0}
         for _ in range(ROUNDS):
             for name, enabled in cases.items():
                 switch = f"usleep 700000; echo {enabled} > {module.path('enabled')}; kill -0 $!"
-                (row,) = csv.DictReader(guest.run(f"{client} & {switch}; wait $!").splitlines())
+                (row,) = csv.DictReader(guest.run(f"{_CLIENT} & {switch}; wait $!").splitlines())
                 rates[name].append(float(row["rps"]))
                 longest[name].append(float(row["max_latency_ms"]))
 
