@@ -33,6 +33,12 @@ def _config(path: Path) -> dict[str, str]:
     return dict(re.findall(r"^CONFIG_(\w+)=([ym])$", path.read_text(), re.MULTILINE))
 
 
+def _installed(root: Path, release: str) -> Image:
+    image = root / f"boot/vmlinuz-{release}"
+    config = _config(root / f"boot/config-{release}")
+    return Image(image, ("--kimg", image, "--mods", "auto"), config)
+
+
 def _built(module: ModuleFile, kbuild: Path) -> Image:
     if not (kbuild / _BZIMAGE).exists():
         raise Error(f"{kbuild} has no {_BZIMAGE}. Give --kernel-build a finished output tree.")
@@ -67,11 +73,7 @@ def _from_debian(release: str) -> Image:
             _add_9p(release, root / "lib/modules" / release / "kernel")
         host.run("depmod", "-b", root, release)
 
-    root = debian.whole_image(release, complete)
-    image = root / f"boot/vmlinuz-{release}"
-    return Image(
-        image, ("--kimg", image, "--mods", "auto"), _config(root / f"boot/config-{release}")
-    )
+    return _installed(debian.whole_image(release, complete), release)
 
 
 def find(module: ModuleFile, kbuild: Path | None) -> Image:
@@ -82,7 +84,7 @@ def find(module: ModuleFile, kbuild: Path | None) -> Image:
 
     image, config = (Path(f"/boot/{name}-{module.release}") for name in ("vmlinuz", "config"))
     if os.access(image, os.R_OK) and config.exists() and _config(config).keys() >= set(_NEEDED):
-        return Image(image, ("--kimg", image, "--mods", "auto"), _config(config))
+        return _installed(Path("/"), module.release)
     if not debian.offers(module.release):
         raise Error(
             f"Cannot find Linux {module.release} to boot. Name its output tree with "

@@ -134,8 +134,8 @@ def _apply_patch(patch: Path, stage: Path) -> list[str]:
 
 def _apply_directory(directory: Path, stage: Path) -> list[str]:
     """Its source files are new in kernel/sched, and its patches make use of them."""
-    # git format-patch names it so, and it has no diff.
     found = {path for path in directory.iterdir() if path.suffix in (".patch", ".diff", ".mbox")}
+    # git format-patch names it so, and it has no diff.
     patches = sorted(found - set(directory.glob("*0000-cover-letter.*")))
     if not patches:
         raise Error(f"{directory} has no *.patch file. Give --patch a file, or add one there.")

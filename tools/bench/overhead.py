@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from statistics import median
 
 from ..testing import kernels
-from ..testing.measure import FEATURES, start
+from ..testing.measure import FEATURES, TRACING, start
 from ..testing.vm.guest import Guest
 from ..testing.vm.machine import COUNTING, Machine
 from .context import Bench
 from .figures import Figure
 
 ROUNDS = {"pingpong": 20000, "pipe": 20000, "fork": 1000, "syscall": 100000}
-TRACING = "/sys/kernel/tracing"
 
 
 def _count(guest: Guest, kind: str, prefix: str = "taskset 1") -> float:

@@ -25,6 +25,7 @@ SCHEDSTAT_FIELDS = (
     "found_idle_sparse",
 )
 FEATURES = "/sys/kernel/debug/sched/features"
+TRACING = "/sys/kernel/tracing"
 _MIN_WINDOWS = 50
 
 

@@ -3,9 +3,15 @@
 
 import pytest
 
-from tools.testing.measure import CGROUPS, Module, make_cgroups, run_times, start, wait_until
-
-TRACING = "/sys/kernel/tracing"
+from tools.testing.measure import (
+    CGROUPS,
+    TRACING,
+    Module,
+    make_cgroups,
+    run_times,
+    start,
+    wait_until,
+)
 
 
 def share_of_first(guest, pids):

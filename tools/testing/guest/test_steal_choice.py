@@ -6,6 +6,7 @@ import re
 from tools.testing.measure import (
     CGROUPS,
     FEATURES,
+    TRACING,
     make_cgroups,
     make_tenants,
     run_times,
@@ -15,7 +16,6 @@ from tools.testing.measure import (
 from tools.testing.vm.machine import Machine
 
 NO_NEWIDLE = "relax_domain_level=0 schedstats=enable"
-TRACING = "/sys/kernel/tracing"
 HARDWARE = "/sys/module/hardware/parameters"
 
 
