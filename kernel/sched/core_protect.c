@@ -95,7 +95,10 @@ static void core_protect_await(int cpu)
 		if (local_clock() - start > CORE_PROTECT_TIMEOUT) {
 			__this_cpu_inc(core_protect_local.nr_timeouts);
 			trace_sched_core_timeout(cpu);
+			/* The core-wide pick gets here with the rq lock held. */
+			printk_deferred_enter();
 			pr_warn_ratelimited("sched: CPU %d did not pause for its sibling\n", cpu);
+			printk_deferred_exit();
 			break;
 		}
 		cpu_relax();

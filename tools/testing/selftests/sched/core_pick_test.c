@@ -306,6 +306,17 @@ TEST_F(pick, long_slices_do_not_hold_the_core)
 	EXPECT_LE(longest_wait(waiter), 100 * MSEC);
 }
 
+TEST_F(pick, substitute_does_not_hold_the_core)
+{
+	struct worker *waiter = start((struct worker){ .cpus = SIBLING(1), .cookie = true });
+	struct worker *substitute = start((struct worker){ .cpus = SIBLING(1), .cookie = true,
+							   .slice = 100 * MSEC });
+
+	start((struct worker){ .cpus = SIBLING(0), .cookie_of = substitute });
+
+	EXPECT_GE(run_time_in_3_seconds(waiter), SEC);
+}
+
 static void doze(struct worker *self)
 {
 	sleep_for(2 * MSEC);
