@@ -16,7 +16,7 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
 
-from . import elf, facts, x86
+from . import elf, facts, kasan, x86
 from .facts import Facts, SourceFunction
 
 # Relocations in each entry. The first of them points at the code.
@@ -29,6 +29,7 @@ _TABLES = {
     ".smp_locks": 1,
 }
 _IGNORED = (".discard.addressable", "__patchable_function_entries", ".note", ".comment")
+_IGNORED += kasan.SECTIONS
 DEBUG = ".debug_"
 _REPLACEMENT_LENGTH = 13  # offset in struct alt_instr
 
@@ -193,7 +194,9 @@ class _Unit:
             is_used = section.data or self.by_section[index]
             is_content = section.type in (elf.SHT_PROGBITS, elf.SHT_NOBITS) and is_used
             if is_content and not section.name.startswith((*_IGNORED, DEBUG)):
-                if cuts := self._cuts(index, section):
+                if guarded := kasan.guarded_strings(self.file, self.relocations, index):
+                    self._cut_guarded(index, section, guarded)
+                elif cuts := self._cuts(index, section):
                     self._cut(index, section, *cuts)
                 else:
                     others.append(index)
@@ -243,6 +246,14 @@ class _Unit:
             # Others at the same address are aliases.
             own = [symbol for symbol in symbols if section.name.endswith(f".{symbol.name}")]
             self._name(atoms[0], (own or symbols)[0])
+
+    def _cut_guarded(self, index: int, section: elf.Section, strings: list[kasan.String]) -> None:
+        ends = {string.zone_end for string in strings} - {len(section.data)}
+        texts = {string.offset: string.text for string in strings}
+        self._cut(index, section, Kind.DATA, sorted({0, *texts, *ends}))
+        for offset, atom in zip(*self.pieces[index], strict=True):
+            if offset in texts:
+                atom.kind, atom.data = Kind.STRING, texts[offset]
 
     def _name(self, atom: Atom, symbol: elf.Symbol) -> None:
         atom.symbol = symbol

@@ -6,7 +6,7 @@ import os
 import re
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 
 from plugsched import host
@@ -24,6 +24,7 @@ FLAVOURS = {
 # The series only fills a hole in task_struct here, which changes no instruction. Keeping it
 # lets the unpatched kernel reuse nearly every object of the default one.
 _KEPT_WHEN_UNPATCHED = "include/linux/sched.h"
+Command = tuple[str | Path, ...]
 BUILDER = {"KBUILD_BUILD_USER": "schedkit", "KBUILD_BUILD_HOST": "schedkit"}
 
 
@@ -72,8 +73,16 @@ def _series_reverted(linux: Linux, source: Path) -> Iterator[None]:
             os.utime(source / path, ns=(stat.st_atime_ns, stat.st_mtime_ns))
 
 
-def _configure(source: Path, output: Path, base: str | None, fragments: str) -> None:
-    make = ("make", "-s", "-C", source, f"O={output}")
+def _make(source: Path, output: Path, prompts: str) -> Command:
+    """The start of a make command, which knows the Kconfig entries in `prompts` too."""
+    make = ("make", f"-j{host.JOBS}", "-C", source, f"O={output}")
+    if not prompts:
+        return make
+    (output / "Kconfig.top").write_text((source / "Kconfig").read_text() + prompts)
+    return (*make, f"KBUILD_KCONFIG={output}/Kconfig.top")
+
+
+def _configure(make: Command, output: Path, base: str | None, fragments: str) -> None:
     if base is None:
         (output / "fragments.config").write_text(fragments)
         host.run(*make, "allnoconfig", env={"KCONFIG_ALLCONFIG": f"{output}/fragments.config"})
@@ -89,25 +98,24 @@ def _configure(source: Path, output: Path, base: str | None, fragments: str) -> 
         )
 
 
-def _reuse_objects(source: Path, output: Path, seed: Path) -> None:
+def _reuse_objects(make: Command, output: Path, seed: Path) -> None:
     """Kbuild links objtool again in a copied tree, which would outdate every object."""
-    host.run("make", "-s", f"-j{host.JOBS}", "-C", source, f"O={output}", "prepare", env=BUILDER)
+    host.run(*make, "prepare", env=BUILDER)
     linked = (seed / "tools/objtool/objtool").stat().st_mtime_ns
     for path in (output / "tools/objtool").rglob("*"):
         os.utime(path, ns=(linked, linked))
 
 
-def _compile(source: Path, output: Path) -> None:
+def _compile(make: Command, output: Path) -> None:
     log = output / "build.log"
 
     def progress() -> str:
         compiled = re.findall(r"^  (?:CC|AS|LD|BTF) +(?:\[M\] +)?(\S+)", log.read_text(), re.M)
         return f"{len(compiled)} files, at {compiled[-1]}" if compiled else ""
 
-    command = ("make", f"-j{host.JOBS}", "-C", source, f"O={output}", "all")
     with log.open("w") as file, host.step(f"Building the {output.name} kernel", progress):
         done = subprocess.run(
-            command,
+            (*make, "all"),
             stdin=subprocess.DEVNULL,
             stdout=file,
             stderr=file,
@@ -142,6 +150,8 @@ def build(flavour: str = "default", kconfig: Path | None = None) -> Path:
     base = _read_base(kconfig) if kconfig else None
     names = [*([] if kconfig else ["default.config"]), "schedkit.config", *FLAVOURS[flavour]]
     fragments = "".join((ROOT / "kernel/configs" / name).read_text() for name in names)
+    kconfig_entries = ROOT / f"kernel/configs/Kconfig.{flavour}"
+    prompts = kconfig_entries.read_text() if kconfig_entries.exists() else ""
     linux = locate()
     output = linux.cache / (f"{flavour}-{host.digest(str(kconfig))}" if kconfig else flavour)
     seed = build("default", kconfig) if flavour == "unpatched" else None
@@ -151,19 +161,22 @@ def build(flavour: str = "default", kconfig: Path | None = None) -> Path:
         source = sync_source(linux, fingerprint)
         tools = (host.run(tool, "--version") for tool in ("gcc", "ld", "pahole"))
         edits = (source / _KEPT_WHEN_UNPATCHED).read_text() if seed else patches.fingerprint(ROOT)
-        key = host.digest(fingerprint, edits, base or "", fragments, *tools)
+        key = host.digest(fingerprint, edits, base or "", fragments + prompts, *tools)
         stamp = output / "inputs"
         products = (stamp, output / "vmlinux", output / "arch/x86/boot/bzImage")
         if not all(path.exists() for path in products) or stamp.read_text() != key:
             output.mkdir(exist_ok=True)
             stamp.unlink(missing_ok=True)
-            with _series_reverted(linux, source) if seed else nullcontext():
-                if seed:
-                    host.run("rsync", "-a", "--delete", "--exclude=/inputs", f"{seed}/", output)
-                _configure(source, output, base, fragments)
-                if seed:
-                    _reuse_objects(source, output, seed)
-                _compile(source, output)
+            make = _make(source, output, prompts)
+            if seed:
+                host.run("rsync", "-a", "--delete", "--exclude=/inputs", f"{seed}/", output)
+                with _series_reverted(linux, source):
+                    _configure(make, output, base, fragments)
+                    _reuse_objects(make, output, seed)
+                    _compile(make, output)
+            else:
+                _configure(make, output, base, fragments)
+                _compile(make, output)
             stamp.write_text(key)
     link("kernel" if flavour == "default" else f"kernel-{flavour}", output)
     return output
