@@ -4,7 +4,7 @@ define HELP
 Targets:
   demo      Build, boot, and show tagging, stealing and a live scheduler swap
   test      Lint, type check, unit tests and guest tests
-  postable  Compile each patch and each configuration, and load the repairs as modules
+  postable  Compile each patch and configuration; run Linux's selftests, and the repairs live
   bench     Measure the swap, stealing and tenants; needs a quiet machine and an hour
   torture   Swap and disturb a guest at random, under lockdep, KASAN and UBSAN
   lint      Only ruff, mypy, shellcheck, checkpatch and the manual, into build/manual/
@@ -27,10 +27,13 @@ Variables:
   FLAVOUR=unpatched     kernel, run: the default one without the series, at build/kernel-unpatched/
   MACHINE='OPTIONS'     run: the guest, such as '--nodes 2 --cores 4 --threads 2 --file x.ko'
   TESTS='OPTIONS'       test, postable: options for pytest, such as '-k steal'
-  BENCH='NAMES'         bench: some of those in Documentation/figures.rst, such as 'pause missed'
+  BENCH='NAMES'         bench: some of those in Documentation/benchmarks.rst, such as 'pause missed'
   BASELINE=FILE.json    bench: compare with an earlier run from build/bench/
+  HERE=1                bench: measure this host, which runs the patched kernel, not guests
+  KERNEL_BUILD=DIR      bench, with HERE=1: that kernel's Kbuild output tree [build/kernel/]
   SEED=N                torture: the same actions as in an earlier run [random]
-  DURATION=SECONDS      torture: how long on each of its two kernels [3600]
+  DURATION=SECONDS      torture: how long [3600]
+  SWITCHES=N            torture: go on until it has made this many switches too [0]
   CORES=N               torture: the guest's SMT cores [2 with KVM, else 1]
   SIGNOFF=1             series: make you the author and add your Signed-off-by
   SCHEDKIT_CACHE=DIR    Where builds and downloads are kept [~/.cache/schedkit]
@@ -38,7 +41,7 @@ Variables:
 endef
 
 SCHEDKIT_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/schedkit
-export BASELINE SEED DURATION CORES
+export BASELINE HERE KERNEL_BUILD SEED DURATION SWITCHES CORES
 export HELP LINUX KCONFIG FLAVOUR SIGNOFF SCHEDKIT_CACHE SCHEDKIT_ACCEL
 PYTHON := build/venv/bin/python
 
@@ -51,8 +54,9 @@ deps:
 	@scripts/deps.sh "$$(realpath -m "$$SCHEDKIT_CACHE")" $(MORE_PACKAGES)
 
 bench: MORE_PACKAGES := redis-tools
+bench: export NO_GUESTS := $(filter-out 0,$(HERE))
 packages: MORE_PACKAGES := cpio debhelper
-postable: MORE_PACKAGES := gcc-aarch64-linux-gnu
+postable: MORE_PACKAGES := gcc-aarch64-linux-gnu procps
 
 kernel series packages apply refresh manpage lint: deps
 	@$(PYTHON) -m scripts $@
@@ -77,7 +81,7 @@ test: lint
 	@$(PYTHON) -m pytest -v $(TESTS)
 
 postable: deps
-	@$(PYTHON) -m pytest -v tools/testing/series $(TESTS)
+	@$(PYTHON) -m pytest -v tools/testing/unit/test_series.py tools/testing/series $(TESTS)
 
 clean:
 	rm -rf build

@@ -3,6 +3,8 @@
 # Install the system packages and the Python environment that are missing.
 # Usage: deps.sh CACHE_DIR [DEBIAN_PACKAGE...]
 # Leaves a link to the environment at build/venv.
+# With NO_GUESTS set, this is somebody's server: add only what a benchmark there
+# needs, and remove nothing.
 set -euo pipefail
 
 cache=$1
@@ -27,7 +29,7 @@ as_root() {
 apt_install() {
 	echo "Installing: $*"
 	as_root env DEBIAN_FRONTEND=noninteractive \
-		apt-get install -qq -y --no-install-recommends "$@" >/dev/null
+		apt-get install -qq -y --no-install-recommends ${NO_GUESTS:+--no-remove} "$@" >/dev/null
 }
 
 installed() {
@@ -35,8 +37,9 @@ installed() {
 }
 
 # Before 8.1, a multi-threaded guest crashes when the kernel patches its text.
-qemu_is_recent() {
+qemu_will_do() {
 	local version
+	[ -z "${NO_GUESTS:-}" ] || return 0
 	version=$(qemu-system-x86_64 --version 2>/dev/null | awk 'NR == 1 { print $4 }') &&
 		printf '8.1\n%s\n' "$version" | sort -CV
 }
@@ -57,24 +60,28 @@ add_backports() {
 
 install_debian() {
 	local release=$1 gcc=$2 package missing=()
-	local packages=(bc binutils bison bpftool busybox-static ca-certificates clang dwarves file
-		flex g++ gcc "gcc-$gcc-plugin-dev" git jq kmod libbpf-dev libc6-dev libelf-dev
-		libssl-dev openssl perl python3 python3-venv quilt rpm rsync rt-tests runc shellcheck
-		spin stress-ng sysbench systemd xz-utils zstd "${more_packages[@]}")
+	local packages=(bc binutils bison bpftool ca-certificates clang dwarves file flex g++ gcc
+		"gcc-$gcc-plugin-dev" git kmod libbpf-dev libc6-dev libelf-dev libssl-dev openssl perl
+		python3 python3-venv rsync rt-tests sysbench xz-utils zstd "${more_packages[@]}")
 
+	if [ -z "${NO_GUESTS:-}" ]; then
+		packages+=(busybox-static jq quilt rpm runc shellcheck spin stress-ng systemd)
+	elif ! installed busybox; then
+		packages+=(busybox-static)
+	fi
 	[ -n "${LINUX:-}" ] || packages+=(linux-source-6.12)
 	for package in "${packages[@]}"; do
 		installed "$package" || missing+=("$package")
 	done
 	# The stock kernel is found through the package lists, which images often lack.
-	if [ ${#missing[@]} = 0 ] && qemu_is_recent &&
+	if [ ${#missing[@]} = 0 ] && qemu_will_do &&
 		compgen -G '/var/lib/apt/lists/*_Packages*' >/dev/null; then
 		return
 	fi
 
 	as_root apt-get update -qq
 	[ ${#missing[@]} = 0 ] || apt_install "${missing[@]}"
-	if qemu_is_recent; then
+	if qemu_will_do; then
 		return
 	elif [ "$release" = 12 ]; then
 		add_backports
@@ -86,9 +93,11 @@ install_debian() {
 
 list_missing() {
 	local tool header missing=()
-	for tool in bc bison bpftool busybox chrt clang cyclictest depmod dpkg-deb file flex g++ gcc \
-		git hackbench jq ld openssl pahole perl python3 quilt rpmbuild rsync runc shellcheck spin \
-		stress-ng sysbench systemctl xz zstd; do
+	local tools=(bc bison bpftool busybox chrt clang cyclictest depmod file flex g++ gcc git
+		hackbench ld openssl pahole perl python3 rsync sysbench systemctl xz zstd)
+
+	[ -n "${NO_GUESTS:-}" ] || tools+=(dpkg-deb jq quilt rpmbuild runc shellcheck spin stress-ng)
+	for tool in "${tools[@]}"; do
 		PATH=$PATH:/usr/sbin command -v "$tool" >/dev/null || missing+=("$tool")
 	done
 	for header in bpf/bpf.h gelf.h openssl/evp.h; do
@@ -98,7 +107,7 @@ list_missing() {
 		missing+=("GCC's plugin headers")
 	python3 -c 'import ensurepip, tomllib' 2>/dev/null ||
 		missing+=("Python 3.11 or later, with venv")
-	qemu_is_recent || missing+=("qemu-system-x86_64, version 8.1 or later")
+	qemu_will_do || missing+=("qemu-system-x86_64, version 8.1 or later")
 	[ -n "${LINUX:-}" ] || missing+=("Linux 6.12.y source: pass LINUX=PATH")
 	[ ${#missing[@]} = 0 ] && return
 	echo "Packages are installed automatically on Debian 12 and 13 only. Please install:" >&2

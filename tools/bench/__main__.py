@@ -7,14 +7,12 @@ from pathlib import Path
 import click
 
 from plugsched import host
-from plugsched.errors import reported
+from plugsched.errors import Error, note, reported
 from scripts.linux import ROOT
 
-from ..testing import kernels
 from ..testing.vm.guest import once_more_on_emulator_fault
-from ..testing.vm.machine import accelerator
-from . import examples, overhead, report, results, server, steal, swap, tenants
-from .context import Bench
+from . import examples, here, overhead, report, results, server, steal, swap, tenants
+from .context import Bench, HostBench
 
 BENCHMARKS = {
     function.__name__: function
@@ -26,19 +24,50 @@ BENCHMARKS = {
         *(tenants.sharing, tenants.protection),
     )
 }
+# These count instructions in the emulator, boot several kernels, or are about the stock one.
+ONLY_IN_GUESTS = (
+    "cost",
+    "busy",
+    "build",
+    "tiny",
+    "crossings",
+    "overhead",
+    "search",
+    "example",
+    "sharing",
+)
+WITH_MODULES = ("pause", "server", "batch", "bvt")
+
+
+def _possible_here(names: tuple[str, ...]) -> tuple[str, ...]:
+    here.check()
+    obstacles = dict.fromkeys(ONLY_IN_GUESTS, "runs only in guests")
+    if not here.kernel_build():
+        obstacles |= dict.fromkeys(WITH_MODULES, "needs the running kernel's KERNEL_BUILD")
+    if not here.has_smt():
+        obstacles["protection"] = "needs SMT, which is off on this host"
+    for name, obstacle in obstacles.items():
+        if name in names:
+            raise Error(f"'{name}' {obstacle}. Leave it out of BENCH, or leave out HERE=1.")
+    if not names:
+        for name, obstacle in obstacles.items():
+            note(f"'{name}' is left out: it {obstacle}.")
+    return names or tuple(name for name in BENCHMARKS if name not in obstacles)
 
 
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice(list(BENCHMARKS)))
 @click.option("--baseline", envvar="BASELINE", type=click.Path(path_type=Path))
-def main(names: tuple[str, ...], baseline: Path | None) -> None:
+@click.option("--here", "on_host", envvar="HERE", type=bool, default=False)
+def main(names: tuple[str, ...], baseline: Path | None, on_host: bool) -> None:
     """Run the named benchmarks, or all. Keep the machine quiet meanwhile."""
-    earlier, stock = baseline and results.load(baseline), kernels.stock()
-    run = results.Run(stock.name, accelerator(stock.image))
+    earlier = baseline and results.load(baseline)
+    names = _possible_here(names) if on_host else names
     path = ROOT / "build/bench" / time.strftime("%Y%m%dT%H%M%SZ.json", time.gmtime())
     path.parent.mkdir(parents=True, exist_ok=True)
     with host.scratch() as directory:
-        bench = Bench(directory)
+        bench = HostBench(directory) if on_host else Bench(directory)
+        run = results.Run(bench.kernel("stock").name, bench.accelerator())
         for name in names or BENCHMARKS:
             bench.guests.clear()
             with host.step(f"\n{name}: {BENCHMARKS[name].__doc__}"):

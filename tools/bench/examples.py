@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from statistics import quantiles
 
-from ..testing import kernels
 from ..testing.measure import CGROUPS, BatchPair, Module, make_cgroups, run_times, start
 from ..testing.vm.guest import Guest
 from ..testing.vm.machine import COUNTING, Machine
@@ -18,8 +17,8 @@ ROUNDS = 8
 @contextmanager
 def _loaded(bench: Bench, name: str, counting: bool = False) -> Iterator[Guest]:
     machine, accel = (Machine(cores=1), COUNTING) if counting else (Machine(), None)
-    image, files = kernels.stock().image, [bench.workspace.build_example(name)]
-    with bench.boot(image, machine, name=f"bench-{name}", files=files, accel=accel) as guest:
+    files = [bench.workspace().build_example(name)]
+    with bench.boot("stock", machine, name=f"bench-{name}", files=files, accel=accel) as guest:
         Module(guest, name).load("enable=0")
         yield guest
 

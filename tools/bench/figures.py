@@ -60,6 +60,11 @@ def time_unit(guest: Guest, unit: str) -> str:
     return f"{unit}, emulated" if guest.emulated else unit
 
 
+def repeats(guest: Guest, emulated: int) -> int:
+    """As many as take about as long as `emulated` do under emulation."""
+    return emulated if guest.emulated else 20 * emulated
+
+
 def interleaved(
     guest: Guest,
     name: str,

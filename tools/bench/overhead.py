@@ -4,7 +4,6 @@
 from collections.abc import Iterator
 from statistics import median
 
-from ..testing import kernels
 from ..testing.measure import FEATURES, TRACING, start
 from ..testing.vm.guest import Guest
 from ..testing.vm.machine import COUNTING, Machine
@@ -14,8 +13,8 @@ from .figures import Figure
 ROUNDS = {"pingpong": 20000, "pipe": 20000, "fork": 1000, "syscall": 100000}
 
 
-def _count(guest: Guest, kind: str, prefix: str = "taskset 1") -> float:
-    command = f"sleep 1; {prefix} repeat {kind} {ROUNDS[kind]}"
+def _count(guest: Guest, kind: str) -> float:
+    command = f"sleep 1; taskset 1 repeat {kind} {ROUNDS[kind]}"
     return median(float(guest.run(command)) for _ in range(5))
 
 
@@ -39,8 +38,8 @@ def _fork_hooks(guest: Guest) -> float:
 
 def _costs(bench: Bench, flavour: str, setting: str) -> dict[str, float]:
     """Two CPUs, so that there is a cache domain. The second one stays idle."""
-    image, options = kernels.patched(flavour).image, "nokaslr norandmaps"
-    with bench.boot(image, name="bench-overhead", accel=COUNTING, cmdline=options) as guest:
+    options = "nokaslr norandmaps"
+    with bench.boot(flavour, name="bench-overhead", accel=COUNTING, cmdline=options) as guest:
         guest.run(f"{setting}; sleep 5")
         found = {kind: _count(guest, kind) for kind in ROUNDS}
         found["fork hooks"] = _fork_hooks(guest)
@@ -78,11 +77,11 @@ def overhead(bench: Bench) -> Iterator[Figure]:
 def search(bench: Bench) -> Iterator[Figure]:
     """Instructions to find a task in a cache of 2 to 64 CPUs, by stealing and by balancing."""
     for cpus in (2, 8, 32, 64):
-        machine, image = Machine(cores=cpus), kernels.patched().image
+        machine = Machine(cores=cpus)
         # CPUs that spin while they wait to be started would take turns with the one that works.
         options = "cpuhp.parallel=0"
         with bench.boot(
-            image, machine, name="bench-search", accel=COUNTING, cmdline=options, timeout=900
+            "default", machine, name="bench-search", accel=COUNTING, cmdline=options, timeout=900
         ) as guest:
             tracer = median(_durations(guest, "__do_sys_getppid", "repeat syscall 100"))
             # The worst case: the thief looks at this CPU last, locks it, and can take nothing.

@@ -84,8 +84,8 @@ def _items(lines: Iterable[object]) -> str:
 def page(run: Run, comparison: Sequence[str]) -> str:
     parts = ['<!doctype html><meta charset="utf-8"><title>Schedkit</title><h1>Schedkit</h1>']
     parts += ["<p>Medians, with their 95% confidence intervals."]
-    if run.accelerator != "kvm":
-        parts += ["<strong>Times in guests are emulated.</strong> Compare them only within a boot."]
+    if any("emulated" in figure.unit for found in run.results.values() for figure in found):
+        parts += ["<strong>These times are emulated.</strong> Compare them only within a boot."]
     for name, figures in run.results.items():
         guests = "; ".join(run.guests.get(name, ()))
         parts += [

@@ -16,7 +16,7 @@ MAX_BYTES = 64 << 20
 
 @dataclass
 class Run:
-    kernel: str  # the stock one
+    kernel: str  # the stock one, or the host's
     accelerator: str
     results: dict[str, list[Figure]] = field(default_factory=dict)
     # For each benchmark, the kernel, topology and accelerator of each guest.

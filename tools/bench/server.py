@@ -5,38 +5,44 @@ import csv
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ..testing import kernels
 from ..testing.measure import Module, start, wait_until
+from ..testing.vm.guest import Guest
 from .context import Bench
-from .figures import Figure, time_unit
+from .figures import Figure, repeats, time_unit
 
-ROUNDS = 8
+ROUNDS, SECONDS = 8, 3
+PORT = 26380  # not the usual one, which a host may be using
 _ENV = "env LD_LIBRARY_PATH=/usr/lib/x86_64-linux-gnu"
-_CLIENT = f"{_ENV} /usr/bin/redis-benchmark --csv -t get -c 4 -n 15000"
+
+
+def _requests(guest: Guest, count: int, meanwhile: str = ":") -> dict[str, str]:
+    """The client has to outlast the command `meanwhile`."""
+    client = f"{_ENV} /usr/bin/redis-benchmark -p {PORT} --csv -t get -c 4 -n {count}"
+    (row,) = csv.DictReader(guest.run(f"{client} & {meanwhile}; kill -0 $!; wait $!").splitlines())
+    return row
 
 
 def server(bench: Bench) -> Iterator[Figure]:
     """Redis on loopback: throughput and the longest request, with a switch in mid-run."""
-    kernel = kernels.patched()
-    tree = kernels.Workspace.create(kernel, bench.directory / "patched")
-    files = [tree.build("unedited", lambda source: None)]
+    files = [bench.unedited("default")]
     rates: dict[str, list[float]] = defaultdict(list)
     longest: dict[str, list[float]] = defaultdict(list)
-    with bench.boot(kernel.image, name="bench-server", files=files, host_usr=True) as guest:
+    with bench.boot("default", name="bench-server", files=files, host_usr=True) as guest:
         module = Module(guest, "unedited")
         module.load("enable=0")
         # One program is both. Its own package would start a server on the build host.
         guest.run("ln -s /usr/bin/redis-check-rdb /tmp/redis-server")
-        start(guest, f"{_ENV} /tmp/redis-server --save ''")
-        wait_until(guest, f"{_ENV} /usr/bin/redis-cli ping")
-        guest.run(_CLIENT)  # an emulator translates code the first time that it runs
+        pid = start(guest, f"{_ENV} /tmp/redis-server --save '' --bind 127.0.0.1 --port {PORT}")
+        wait_until(guest, f"{_ENV} /usr/bin/redis-cli -p {PORT} info | grep -w process_id:{pid}")
+        # An emulator translates code the first time that it runs.
+        _, rate = (float(_requests(guest, repeats(guest, 5000))["rps"]) for _ in range(2))
 
         # Each case leaves the scheduler that the next one starts with.
         cases = {"built-in": 0, "swap": 1, "module": 1, "rollback": 0}
         for _ in range(ROUNDS):
             for name, enabled in cases.items():
-                switch = f"usleep 700000; echo {enabled} > {module.path('enabled')}; kill -0 $!"
-                (row,) = csv.DictReader(guest.run(f"{_CLIENT} & {switch}; wait $!").splitlines())
+                switch = f"usleep 700000; echo {enabled} > {module.path('enabled')}"
+                row = _requests(guest, round(SECONDS * rate), switch)
                 rates[name].append(float(row["rps"]))
                 longest[name].append(float(row["max_latency_ms"]))
 

@@ -4,12 +4,19 @@
 import re
 from collections.abc import Callable, Iterator
 
-from ..testing import kernels
-from ..testing.measure import FEATURES, SCHEDSTAT_FIELDS, Module, schedstats, start, waits
+from ..testing.measure import (
+    FEATURES,
+    SCHEDSTAT_FIELDS,
+    Module,
+    cpu_count,
+    schedstats,
+    start,
+    waits,
+)
 from ..testing.vm.guest import Guest
 from ..testing.vm.machine import Machine
 from .context import Bench
-from .figures import Figure, interleaved, time_unit
+from .figures import Figure, interleaved, repeats, time_unit
 
 ROUNDS = 12
 _DEFAULTS = ("NI_RANDOM", "SIS_UTIL", "NO_SIS_SPARSE")
@@ -23,10 +30,10 @@ def _setting(*features: str, cost: int = 500000) -> str:
 
 
 def _compare_waits(
-    guest: Guest, workers: int, settings: dict[str, str], at_most: dict[str, float]
+    guest: Guest, settings: dict[str, str], at_most: dict[str, float]
 ) -> Iterator[Figure]:
-    """The first setting is the baseline."""
-    seen = waits(guest, workers, 2, list(settings.values()) * ROUNDS)
+    """With two bursty workers for each CPU. The first setting is the baseline."""
+    seen = waits(guest, 2 * cpu_count(guest), 2, list(settings.values()) * ROUNDS)
     runs = {name: seen[place :: len(settings)] for place, name in enumerate(settings)}
     delays = {}
     for name, found in runs.items():
@@ -42,11 +49,11 @@ def _compare_waits(
                 delays[name] = delay
     baseline, *others = delays.values()
     for name, delay in zip(list(delays)[1:], others, strict=True):
-        yield delay.paired_with(baseline, 0.8 if name == "STEAL" and workers == 4 else None)
+        yield delay.paired_with(baseline, 0.8 if name == "STEAL" else None)
 
 
 def missed(bench: Bench) -> Iterator[Figure]:
-    """Idle entries while a task waits, and wakeup delay, with 4 bursty workers on 2 CPUs."""
+    """Idle entries while a task waits, and wakeup delay, under bursty load."""
     settings = {
         "NO_STEAL": _setting("NO_STEAL"),
         "STEAL": _setting("STEAL"),
@@ -55,33 +62,31 @@ def missed(bench: Bench) -> Iterator[Figure]:
         "migration_cost_ns=0": _setting("NO_STEAL", cost=0),
         "NO_NI_RANDOM": _setting("NO_STEAL", "NO_NI_RANDOM"),
     }
-    with bench.boot(kernels.patched().image, name="bench-missed") as guest:
-        yield from _compare_waits(guest, 4, settings, {"STEAL": 2})
+    with bench.boot("default", name="bench-missed") as guest:
+        yield from _compare_waits(guest, settings, {"STEAL": 2})
 
 
 def caches(bench: Bench) -> Iterator[Figure]:
-    """The same with 32 workers on 16 CPUs in 2 caches. Only the counts mean anything."""
+    """The misses with several caches, which STEAL_FAR steals across."""
     settings = {
         "NO_STEAL": _setting("NO_STEAL", "NO_STEAL_FAR"),
         "STEAL": _setting("STEAL"),
         "STEAL_FAR": _setting("STEAL_FAR"),
     }
-    with bench.boot(
-        kernels.patched().image, Machine(caches=2, cores=8), name="bench-caches"
-    ) as guest:
-        figures = _compare_waits(guest, 32, settings, {"STEAL_FAR": 5})
+    with bench.boot("default", Machine(caches=2, cores=8), name="bench-caches") as guest:
+        figures = _compare_waits(guest, settings, {"STEAL_FAR": 5})
         yield from (figure for figure in figures if figure.unit == "%")
 
 
 def example(bench: Bench) -> Iterator[Figure]:
     """As 'missed', with the example module on Debian's kernel."""
-    files = [bench.workspace.build_example("steal")]
-    with bench.boot(kernels.stock().image, name="bench-example", files=files) as guest:
+    files = [bench.workspace().build_example("steal")]
+    with bench.boot("stock", name="bench-example", files=files) as guest:
         module = Module(guest, "steal")
         module.load("enable=0")
         enabled = module.path("enabled")
         settings = {"built-in": f"echo 0 > {enabled}", "module": f"echo 1 > {enabled}"}
-        yield from _compare_waits(guest, 4, settings, {"module": 2})
+        yield from _compare_waits(guest, settings, {"module": 2})
 
 
 def _number(guest: Guest, command: str, pattern: str) -> Callable[[], float]:
@@ -89,37 +94,39 @@ def _number(guest: Guest, command: str, pattern: str) -> Callable[[], float]:
 
 
 def throughput(bench: Bench) -> Iterator[Figure]:
-    """hackbench, and cyclictest beside bursty load, on 2 CPUs."""
-    with bench.boot(kernels.patched().image, name="bench-throughput", host_usr=True) as guest:
+    """hackbench, and cyclictest beside bursty load."""
+    with bench.boot("default", name="bench-throughput", host_usr=True) as guest:
 
         def compare(name: str, unit: str, measure: Callable[[], float]) -> Iterator[Figure]:
             settings = {feature: _setting(feature) for feature in ("NO_STEAL", "STEAL")}
             off, on = interleaved(guest, name, time_unit(guest, unit), settings, measure, ROUNDS)
             yield from (off, on, on.paired_with(off))
 
-        for groups in (1, 2, 4, 8):
-            command = f"hackbench -g {groups} -l {320 // groups}"
+        cpus = cpu_count(guest)
+        for load in (1, 2, 4, 8):
+            groups = load * max(cpus // 8, 1)
+            command = f"hackbench -g {groups} -l {repeats(guest, 320 // load)}"
             yield from compare(
                 f"hackbench -g {groups}", "s", _number(guest, command, r"Time: (\S+)")
             )
 
-        start(guest, "load burst 4")
+        start(guest, f"load burst {2 * cpus}")
         command = "/usr/bin/cyclictest -q -S -p 80 -i 1000 -d 0 -l 2000"
         yield from compare("cyclictest mean", "us", _number(guest, command, r"Avg: *(\d+)"))
         yield from compare("cyclictest worst", "us", _number(guest, command, r"Max: *(\d+)"))
 
 
 def features(bench: Bench) -> Iterator[Figure]:
-    """What each further feature counts in 5 s, on 2 nodes of 2 caches of one SMT core."""
+    """What each further feature counts in 5 s of bursty load."""
     machine = Machine(nodes=2, caches=2, cores=1, threads=2)
-    with bench.boot(
-        kernels.patched().image, machine, name="bench-features", cmdline="schedstats=enable"
-    ) as guest:
+    with bench.boot("default", machine, name="bench-features") as guest:
+        guest.run("sysctl -qw kernel.sched_schedstats=1")
+        cpus = cpu_count(guest)
         for feature, load in {
-            "STEAL_FAR": "load burst 16 5",
-            "RT_PULL_SPARSE": "chrt -f 1 load burst 10 5",
-            "NI_SKIP": "load burst 16 5",
-            "SIS_SPARSE": "load burst 8 5",
+            "STEAL_FAR": f"load burst {2 * cpus} 5",
+            "RT_PULL_SPARSE": f"chrt -f 1 load burst {cpus + cpus // 4} 5",
+            "NI_SKIP": f"load burst {2 * cpus} 5",
+            "SIS_SPARSE": f"load burst {cpus} 5",
         }.items():
             before = schedstats(guest)
             guest.run(f"echo {feature} > {FEATURES}; {load}; echo NO_{feature} > {FEATURES}")

@@ -58,10 +58,13 @@ def _end(guest: Guest, pid: int) -> None:
 
 def pause(bench: Bench) -> Iterator[Figure]:
     """The pause, against sleeping threads, runnable tasks and two baselines."""
-    files = [bench.module, bench.workspace.build_plain(Path(__file__).with_name("baseline.c"))]
+    files = [
+        bench.unedited(),
+        bench.workspace().build_plain(Path(__file__).with_name("baseline.c")),
+    ]
     samples: dict[str, list[float]] = defaultdict(list)
     with bench.boot(
-        kernels.stock().image, Machine(node_megabytes=2048), name="bench-pause", files=files
+        "stock", Machine(node_megabytes=2048), name="bench-pause", files=files
     ) as guest:
         unit, module = time_unit(guest, "ms"), Module(guest, "unedited")
         make_cgroups(guest, "load")
@@ -94,9 +97,9 @@ def pause(bench: Bench) -> Iterator[Figure]:
 def cost(bench: Bench) -> Iterator[Figure]:
     """Instructions for each context switch of a pipe ping-pong, with its system calls."""
     samples: dict[str, list[float]] = defaultdict(list)
-    image, files = kernels.stock().image, [bench.module]
+    files = [bench.unedited()]
     with bench.boot(
-        image, Machine(cores=1), name="bench-cost", files=files, accel=COUNTING
+        "stock", Machine(cores=1), name="bench-cost", files=files, accel=COUNTING
     ) as guest:
         module = Module(guest, "unedited")
         module.load("enable=0")
@@ -115,7 +118,7 @@ def busy(bench: Bench) -> Iterator[Figure]:
         for name, command in LOADS.items():
             options = f"preempt={preempt}"
             with bench.boot(
-                kernels.stock().image, name="bench-busy", cmdline=options, files=[bench.module]
+                "stock", name="bench-busy", cmdline=options, files=[bench.unedited()]
             ) as guest:
                 start(guest, command)
                 module, tries = Module(guest, "unedited"), []
@@ -134,7 +137,7 @@ def busy(bench: Bench) -> Iterator[Figure]:
 
 def build(bench: Bench) -> Iterator[Figure]:
     """How long an author waits, with the packages at hand."""
-    bench.module.stat()  # fetches them
+    bench.unedited()  # fetches them
     for kept in ("plugin", "runtime", "scheduler-source", "unedited"):
         shutil.rmtree(host.cache(kept))
 

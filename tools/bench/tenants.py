@@ -5,12 +5,11 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from ..testing import kernels
-from ..testing.measure import CGROUPS, keep_core_scheduling_on, make_cgroups
+from ..testing.measure import CGROUPS, cpu_count, keep_core_scheduling_on, make_cgroups
 from ..testing.vm.guest import Guest
 from ..testing.vm.machine import Machine
 from .context import Bench
-from .figures import Figure, interleaved, time_unit
+from .figures import Figure, interleaved, repeats, time_unit
 
 ROUNDS = 6
 _SMT = "/sys/devices/system/cpu/smt/control"
@@ -27,8 +26,10 @@ _SELFTESTS = (
 def sharing(bench: Bench) -> Iterator[Figure]:
     """How two tenants with cookies gather on two cores, and how they share one."""
     for flavour in ("unpatched", "default"):
-        image, machine = kernels.patched(flavour).image, Machine(cores=2, threads=2)
-        with bench.boot(image, machine, name="bench-sharing", cmdline="schedstats=enable") as guest:
+        machine = Machine(cores=2, threads=2)
+        with bench.boot(
+            flavour, machine, name="bench-sharing", cmdline="schedstats=enable"
+        ) as guest:
             keep_core_scheduling_on(guest)
             for test, patterns in _SELFTESTS:
                 logs = "".join(
@@ -49,20 +50,21 @@ def _as_both_tenants(guest: Guest, command: str) -> str:
     return guest.run(f"spawn {CGROUPS}/a {command} & spawn {CGROUPS}/b {command}; wait")
 
 
-def _sysbench_cpu(guest: Guest) -> float:
-    command = "/usr/bin/sysbench --threads=2 --time=2 cpu --cpu-max-prime=2000 run"
+def _sysbench_cpu(guest: Guest, threads: int) -> float:
+    command = f"/usr/bin/sysbench --threads={threads} --time=2 cpu --cpu-max-prime=2000 run"
     rates = re.findall(r"events per second: *([\d.]+)", _as_both_tenants(guest, command))
     return sum(map(float, rates))
 
 
-def _pipe_calls(guest: Guest) -> float:
-    """Four processes write to a pipe and read it back, until the slowest is done."""
-    output = _as_both_tenants(guest, "sh -c 'repeat pipe 20000 & repeat pipe 20000; wait'")
-    return 4e9 / max(map(float, output.split()))
+def _pipe_calls(guest: Guest, threads: int) -> float:
+    """Each process writes to a pipe and reads it back, until the slowest is done."""
+    processes = f"repeat pipe {repeats(guest, 20000)} & " * threads
+    times = _as_both_tenants(guest, f"sh -c '{processes}wait'").split()
+    return len(times) * 1e9 / max(map(float, times))
 
 
 def protection(bench: Bench) -> Iterator[Figure]:
-    """Two tenants of two threads on one core, relative to no tags."""
+    """Two tenants, each with a thread for every CPU of an SMT machine, relative to no tags."""
     settings = {
         "no tags": _setting(""),
         **{
@@ -72,12 +74,12 @@ def protection(bench: Bench) -> Iterator[Figure]:
         "one tagged, on": _setting("a"),
         "SMT off": _setting("", smt="off"),
     }
-    image, machine = kernels.patched().image, Machine(cores=1, threads=2)
-    with bench.boot(image, machine, name="bench-protection", host_usr=True) as guest:
+    machine = Machine(cores=1, threads=2)
+    with bench.boot("default", machine, name="bench-protection", host_usr=True) as guest:
         make_cgroups(guest, "a", "b")
-        unit = time_unit(guest, "events/s")
+        unit, threads = time_unit(guest, "events/s"), cpu_count(guest)
         for name, load in {"sysbench cpu": _sysbench_cpu, "pipe calls": _pipe_calls}.items():
-            measure = partial(load, guest)
+            measure = partial(load, guest, threads)
             baseline, *others = interleaved(guest, name, unit, settings, measure, ROUNDS)
             yield baseline
             yield from (figure.paired_with(baseline) for figure in others)

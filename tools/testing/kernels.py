@@ -12,7 +12,6 @@ from pathlib import Path
 
 from plugsched import debian, host, klp, workspace
 from plugsched.errors import Error
-from plugsched.target import Target
 from plugsched.vmlinux import Vmlinux
 from scripts import kernel
 from scripts.linux import ROOT
@@ -28,6 +27,11 @@ class Kernel:
     image: Path
     init_options: tuple[str | Path, ...]  # how 'plugsched init' is told about it
 
+    @property
+    def output(self) -> Path:
+        """The Kbuild output tree of a kernel that was built here."""
+        return self.image.parents[3]
+
 
 @cache
 def patched(flavour: str = "default") -> Kernel:
@@ -40,6 +44,10 @@ def stock() -> Kernel:
     """Debian's newest signed 6.12, in the flavour that boots fastest."""
     release = debian.newest_release("cloud-amd64")
     return Kernel(release, debian.signed_image(release), ("--kernel", release))
+
+
+def named(name: str) -> Kernel:
+    return stock() if name == "stock" else patched(name)
 
 
 def try_plugsched(*arguments: str | Path) -> subprocess.CompletedProcess[str]:
@@ -87,16 +95,12 @@ class Workspace:
         return self.build(name, lambda source: None, "--patch", patch)
 
     def build_plain(self, source: Path) -> Path:
-        return build_plain(workspace.load(self.path).target, source, self.path)
-
-
-def build_plain(target: Target, source: Path, directory: Path) -> Path:
-    """An ordinary module, which may use unexported symbols."""
-    module = directory / f"{source.stem}.ko"
-    with host.scratch() as work:
-        shutil.copy(source, work)
-        (work / "Kbuild").write_text(f"obj-m := {source.stem}.o\n")
-        target.make_modules(work, failure=f"{source} does not build.")
-        vmlinux = Vmlinux(target.vmlinux)
-        module.write_bytes(klp.convert(work / module.name, vmlinux, target.exported, {}))
-    return module
+        """An ordinary module, which may use unexported symbols."""
+        target, module = workspace.load(self.path).target, self.path / f"{source.stem}.ko"
+        with host.scratch() as work:
+            shutil.copy(source, work)
+            (work / "Kbuild").write_text(f"obj-m := {source.stem}.o\n")
+            target.make_modules(work, failure=f"{source} does not build.")
+            vmlinux = Vmlinux(target.vmlinux)
+            module.write_bytes(klp.convert(work / module.name, vmlinux, target.exported, {}))
+        return module

@@ -50,8 +50,12 @@ def keep_core_scheduling_on(guest: Guest) -> None:
 
 def start(guest: Guest, command: str, cgroup: str = "") -> int:
     """Start a command in the background, and return its PID."""
-    script = f"echo 0 > {CGROUPS}/{cgroup}/cgroup.procs; exec {command}"
-    return int(guest.run(f"({script}) >/dev/null 2>&1 & echo $!"))
+    move = f"echo 0 > {CGROUPS}/{cgroup}/cgroup.procs; " if cgroup else ""
+    return int(guest.run(f"({move}exec {command}) >/dev/null 2>&1 & echo $!"))
+
+
+def cpu_count(guest: Guest) -> int:
+    return int(guest.run("nproc"))
 
 
 def wait_until(guest: Guest, condition: str, seconds: int = 60) -> None:

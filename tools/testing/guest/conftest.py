@@ -9,22 +9,18 @@ from tools.testing.vm import guest as vm
 from tools.testing.vm.machine import Machine
 
 
-def kernel_named(name):
-    return kernels.stock() if name == "stock" else kernels.patched(name)
-
-
 @pytest.fixture
 def boot(request):
     """boot(KERNEL, ...) takes "stock", "default", "lockdep" or "unpatched"."""
     named = partial(vm.boot, name=request.node.name)
-    return lambda kernel, *args, **kwargs: named(kernel_named(kernel).image, *args, **kwargs)
+    return lambda kernel, *args, **kwargs: named(kernels.named(kernel).image, *args, **kwargs)
 
 
 @pytest.fixture(scope="session")
 def workspace(tmp_path_factory):
     """workspace(KERNEL), made once. The space in its path is there to be coped with."""
     root = tmp_path_factory.mktemp("work spaces")
-    return cache(lambda kernel: kernels.Workspace.create(kernel_named(kernel), root / kernel))
+    return cache(lambda kernel: kernels.Workspace.create(kernels.named(kernel), root / kernel))
 
 
 @pytest.fixture(scope="session")
@@ -36,7 +32,7 @@ def module(workspace):
         if (kernels.EXAMPLES / name).is_dir():
             return workspace(kernel).build_example(name)
         if name == "signed":
-            certs = kernel_named(kernel).image.parents[3] / "certs"
+            certs = kernels.named(kernel).output / "certs"
             signature = ("--sign", certs / "signing_key.pem", certs / "signing_key.x509")
             return workspace(kernel).build(name, edits.comments, *signature)
         if not hasattr(edits, name):

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-#define MAX_CPUS	64
+#define MAX_CPUS	1024
 #define BIN_NS		5000
 #define BINS		20000
 

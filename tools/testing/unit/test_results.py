@@ -61,7 +61,7 @@ def test_results_read_back_whole_or_not_at_all(samples, data):
 def test_the_report_plots_and_says_emulated():
     found = run(1, 2)
     found.results["missed"] += [Figure(f"p{n} delay, <A>", n, "us") for n in (50, 99.9)]
+    assert "are emulated" not in report.page(found, [])
+    found.results["missed"] += [Figure("p90 delay, <A>", 90, "us, emulated")]
     page = report.page(found, [])
     assert page.count("<svg") == 2 and "are emulated" in page and "<A>" not in page.split("<ul>")[1]
-    found.accelerator = "kvm"
-    assert "are emulated" not in report.page(found, [])

@@ -18,6 +18,11 @@ def test_another_distribution_is_told_what_is_missing(tmp_path):
     assert "  git" not in missing
     assert not (tmp_path / "cache").exists()
 
+    env["NO_GUESTS"] = "1"
+    fewer = host.attempt(ROOT / "scripts/deps.sh", tmp_path / "cache", env=env).stderr
+    assert "  spin" in missing
+    assert "bison" in fewer and "spin" not in fewer and "qemu" not in fewer
+
 
 def test_help_names_every_target():
     (targets,) = re.findall(r"^\.PHONY: (.*)", (ROOT / "Makefile").read_text(), re.MULTILINE)

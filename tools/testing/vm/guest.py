@@ -53,11 +53,12 @@ class Result:
     output: str
 
 
-@dataclass(frozen=True)
+@dataclass
 class Guest:
     channel: socket.socket
     console_log: Path
     emulated: bool
+    _clean: int = 0  # so much of the console is known to hold no report
 
     def attempt(self, script: str, timeout: float = TIMEOUT_SECONDS) -> Result:
         """Run a script under `sh -e`, and leave its exit status to the caller."""
@@ -93,8 +94,10 @@ class Guest:
                 kind = EmulatorFault if console.is_emulator_fault(self.console()) else Panicked
                 raise kind(f"PANIC in: {request}\n{self._console_tail()}")
             received += chunk
-        if console.first_report(self.console()):
+        text = self.console()
+        if console.first_report(text[self._clean :]):
             raise Reported(f"KERNEL REPORT during: {request}\n{self._console_tail()}")
+        self._clean = text.rfind("\n") + 1
         output = base64.b64decode(received.removesuffix(end.group()))
         return Result(int(end.group(1)), output.decode(errors="replace").rstrip("\n"))
 
@@ -104,7 +107,7 @@ class Guest:
         return f"From the console, {self.console_log}:\n{host.tail(excerpt, 60)}"
 
 
-def _new_log(name: str) -> Path:
+def new_log(name: str) -> Path:
     directory = ROOT / "build/consoles"
     directory.mkdir(parents=True, exist_ok=True)
     stem = re.sub(r"[^\w.-]+", "-", name).strip("-")
@@ -135,7 +138,7 @@ def boot(
     With `host_usr`, the guest's /usr is this machine's, read-only. The directory `share`
     is its /share, and writable.
     """
-    accel, log = accel or accelerator(kernel), _new_log(name)
+    accel, log = accel or accelerator(kernel), new_log(name)
     ours, theirs = socket.socketpair()
     with host.scratch() as work, ours, log.open("w") as log_file:
         initramfs.write(work / "initramfs", files)

@@ -1,7 +1,7 @@
 #!/bin/busybox sh
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=dash
-# The guest's init: a shell on the console, or the far end of Guest.run().
+# The guest's init: a shell on the console, or serve.sh on the second serial port.
 
 /bin/busybox --install -s /bin
 export PATH=/bin
@@ -21,18 +21,7 @@ if [ -n "${interactive:-}" ]; then
 	poweroff -f
 fi
 
-# One base64 line in for each script; its output in base64 and "exit N" back.
-# Not in this process: the SIGCHLD of an orphan would make read drop half a line.
 exec <>/dev/ttyS1 >&0
 stty raw -echo
-echo "exit 0"
-(while read -r script; do
-	echo "$script" | base64 -d >/tmp/.script
-	sh -e /tmp/.script </dev/null >/tmp/.output 2>&1
-	status=$?
-	base64 /tmp/.output
-	# Background jobs may still hold the file open.
-	rm /tmp/.output
-	echo "exit $status"
-done)
+/serve
 exit

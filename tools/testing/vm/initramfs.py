@@ -26,7 +26,8 @@ def _installed(name: str) -> Path:
 @cache
 def _base_files() -> dict[str, Path]:
     binaries = [*map(_installed, ("busybox", "chrt", "hackbench")), *programs.compiled()]
-    files = {"init": HERE / "init.sh"} | {f"bin/{path.name}": path for path in binaries}
+    files = {"init": HERE / "init.sh", "serve": HERE / "serve.sh"}
+    files |= {f"bin/{path.name}": path for path in binaries}
     for program in binaries:
         for library in re.findall(r"(/\S+) \(0x", host.attempt("ldd", program).stdout):
             files[library.lstrip("/")] = Path(library)
@@ -49,6 +50,10 @@ def _entries(files: dict[str, Path]) -> Iterator[bytes]:
     yield _entry("TRAILER!!!", 0)
 
 
-def write(target: Path, extra: Iterable[Path]) -> None:
+def contents(extra: Iterable[Path]) -> dict[str, Path]:
     """Each of the `extra` files appears in the guest's / under its own name."""
-    target.write_bytes(b"".join(_entries(_base_files() | {path.name: path for path in extra})))
+    return _base_files() | {path.name: path for path in extra}
+
+
+def write(target: Path, extra: Iterable[Path]) -> None:
+    target.write_bytes(b"".join(_entries(contents(extra))))
