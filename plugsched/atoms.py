@@ -29,7 +29,6 @@ _TABLES = {
     ".smp_locks": 1,
 }
 _IGNORED = (".discard.addressable", "__patchable_function_entries", ".note", ".comment")
-_IGNORED += kasan.SECTIONS
 DEBUG = ".debug_"
 _REPLACEMENT_LENGTH = 13  # offset in struct alt_instr
 
@@ -193,7 +192,7 @@ class _Unit:
             # A variable may be empty, as struct lock_class_key is without lockdep.
             is_used = section.data or self.by_section[index]
             is_content = section.type in (elf.SHT_PROGBITS, elf.SHT_NOBITS) and is_used
-            if is_content and not section.name.startswith((*_IGNORED, DEBUG)):
+            if is_content and not section.name.startswith((*_IGNORED, *kasan.SECTIONS, DEBUG)):
                 if guarded := kasan.guarded_strings(self.file, self.relocations, index):
                     self._cut_guarded(index, section, guarded)
                 elif cuts := self._cuts(index, section):

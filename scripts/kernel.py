@@ -24,6 +24,7 @@ FLAVOURS = {
 # The series only fills a hole in task_struct here, which changes no instruction. Keeping it
 # lets the unpatched kernel reuse nearly every object of the default one.
 _KEPT_WHEN_UNPATCHED = "include/linux/sched.h"
+_TOP_KCONFIG = "Kconfig.top"
 Command = tuple[str | Path, ...]
 BUILDER = {"KBUILD_BUILD_USER": "schedkit", "KBUILD_BUILD_HOST": "schedkit"}
 
@@ -73,13 +74,10 @@ def _series_reverted(linux: Linux, source: Path) -> Iterator[None]:
             os.utime(source / path, ns=(stat.st_atime_ns, stat.st_mtime_ns))
 
 
-def _make(source: Path, output: Path, prompts: str) -> Command:
-    """The start of a make command, which knows the Kconfig entries in `prompts` too."""
-    make = ("make", f"-j{host.JOBS}", "-C", source, f"O={output}")
-    if not prompts:
-        return make
-    (output / "Kconfig.top").write_text((source / "Kconfig").read_text() + prompts)
-    return (*make, f"KBUILD_KCONFIG={output}/Kconfig.top")
+def make_command(source: Path, output: Path) -> Command:
+    """The start of any make command for that tree, which may have a top Kconfig file of its own."""
+    kconfig = (f"KBUILD_KCONFIG={path}" for path in output.glob(_TOP_KCONFIG))
+    return ("make", f"-j{host.JOBS}", "-C", source, f"O={output}", *kconfig)
 
 
 def _configure(make: Command, output: Path, base: str | None, fragments: str) -> None:
@@ -167,7 +165,9 @@ def build(flavour: str = "default", kconfig: Path | None = None) -> Path:
         if not all(path.exists() for path in products) or stamp.read_text() != key:
             output.mkdir(exist_ok=True)
             stamp.unlink(missing_ok=True)
-            make = _make(source, output, prompts)
+            if prompts:
+                (output / _TOP_KCONFIG).write_text((source / "Kconfig").read_text() + prompts)
+            make = make_command(source, output)
             if seed:
                 host.run("rsync", "-a", "--delete", "--exclude=/inputs", f"{seed}/", output)
                 with _series_reverted(linux, source):

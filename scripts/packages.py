@@ -95,7 +95,8 @@ def _kernel_packages(directory: Path) -> list[Path]:
     variables = {"KDEB_PKGVERSION": full_version, "KDEB_CHANGELOG_DIST": "unstable"}
     with host.locked(cache / "src"), host.step(f"Packaging Linux {release}"):
         host.run(
-            *("make", "-s", f"-j{host.JOBS}", "-C", output, "bindeb-pkg", "KDEB_COMPRESS=zstd"),
+            *kernel.make_command(cache / "src", output),
+            *("-s", "bindeb-pkg", "KDEB_COMPRESS=zstd"),
             env=kernel.BUILDER | variables,
             failure="The kernel cannot be packaged. That takes Debian's debhelper and dpkg-dev.",
         )

@@ -7,6 +7,10 @@ from typing import NamedTuple
 
 from ..testing.measure import CGROUPS, FEATURES
 
+# How often each is switched to; None is the built-in one. The witness is slow to set up.
+_WEIGHTS = {"bvt": 8, "tiny": 8, "witness": 1, None: 8}
+SCHEDULERS = tuple(filter(None, _WEIGHTS))
+ROLLBACK = "for file in /sys/module/*/plugsched/enabled; do echo 0 > $file; done"
 GROUPS = ("a", "a/inner", "b", "c")
 _CPUS = "/sys/devices/system/cpu"
 _FEATURES = ("STEAL", "STEAL_FAR", "RT_PULL_SPARSE", "NI_SKIP", "SIS_SPARSE", "DELAY_DEQUEUE")
@@ -25,24 +29,23 @@ class Action(NamedTuple):
     command: str
 
 
-def swaps(random: Random, modules: Sequence[str], count: int) -> Iterator[Action]:
-    """From the built-in scheduler, through `count` switches, and back to it."""
+def swaps(random: Random, count: int) -> Iterator[Action]:
+    """From the built-in scheduler, through `count` switches."""
     running = None
     for _ in range(count):
-        name = random.choice([name for name in (*modules, None) if name != running])
+        others = [name for name in _WEIGHTS if name != running]
+        (name,) = random.choices(others, [_WEIGHTS[name] for name in others])
         directory = f"/sys/module/{name or running}/plugsched"
         if not name:
             yield Action("rollback", f"echo 0 > {directory}/enabled")
-        elif random.random() < 0.03:
+        elif random.random() < 0.005:
             yield Action("reload", f"rmmod {name}; insmod /{name}.ko trap=1")
-        elif random.random() < 0.05:
+        elif random.random() < 0.02:
             trial = f"echo 3600 > {directory}/trial && echo confirm > {directory}/trial"
             yield Action("trial", trial)
         else:
             yield Action("update" if running else "swap", f"echo 1 > {directory}/enabled")
         running = name
-    if running:
-        yield Action("rollback", f"echo 0 > /sys/module/{running}/plugsched/enabled")
 
 
 def disturbances(random: Random, pids: Sequence[int], cpus: int) -> list[Action]:
@@ -62,15 +65,16 @@ def disturbances(random: Random, pids: Sequence[int], cpus: int) -> list[Action]
     actions = {
         "tag": f"echo {random.random() < 0.7:d} > {group()}/cpu.tag",
         "move": f"echo {random.choice(pids)} > {group()}/tasks/cgroup.procs",
-        "passing cgroup": f"mkdir {passing}; echo 1 > {passing}/cpu.tag; "
-        f"spawn {passing} load fork 2 1; until rmdir {passing}; do usleep 100000; done",
+        "passing cgroup": f"mkdir {passing} && {{ echo 1 > {passing}/cpu.tag && "
+        f"spawn {passing} load fork 2 1; status=$?; "
+        f"until rmdir {passing}; do usleep 100000; done; [ $status = 0 ]; }}",
         "feature": f"echo {random.choice(('', 'NO_'))}{random.choice(_FEATURES)} > {FEATURES}",
         "sysctl": f"sysctl -qw kernel.{sysctl}={random.choice(_SYSCTLS[sysctl])}",
         "preemption": f"echo {random.choice(('none', 'voluntary', 'full'))} "
         "> /sys/kernel/debug/sched/preempt",
         "CPU hotplug": f"echo 0 > {cpu} && usleep 300000 && echo 1 > {cpu}",
-        "SMT hotplug": f"echo off > {_CPUS}/smt/control; usleep 300000; "
-        f"echo on > {_CPUS}/smt/control",
+        "SMT hotplug": f"echo off > {_CPUS}/smt/control; status=$?; usleep 300000; "
+        f"echo on > {_CPUS}/smt/control && [ $status = 0 ]",
         "cpuset": f"echo {low}-{random.randrange(low, cpus)} > {group()}/cpuset.cpus",
         "quota": f"echo {quota} > {group()}/cpu.max",
         "weight": f"echo {random.choice((30, 100, 300))} > {group()}/cpu.weight",

@@ -4,28 +4,38 @@
 import json
 import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from random import Random
 
-from ..testing.measure import CGROUPS, keep_core_scheduling_on, protect, start, wait_until
+from ..testing.measure import (
+    CGROUPS,
+    cpu_count,
+    keep_core_scheduling_on,
+    protect,
+    start,
+    wait_until,
+)
 from ..testing.vm.guest import Failed, Guest
 from . import actions
-from .actions import GROUPS, Action
+from .actions import GROUPS, SCHEDULERS, Action
 
-SWITCHES = ("swap", "update", "rollback", "reload", "trial")
 ROUND_SECONDS = 900  # after which the guest counts as hung
+STAGE_SECONDS = 300  # after which the audit and the memory are checked
 GROWTH_KIB = 4096
-_SWAPS_EACH_ROUND = 30
+_MOST_SWAPS = 400  # in a round
 _LOADS = ("burst 1", "burst 1", "spin 1", "syscall 1")
 
 
-def _lane(steps: Iterable[Action]) -> str:
-    lines = (
-        f"if ({command}) >/dev/null 2>&1; then echo 'done {kind}'; else echo 'refused {kind}'; fi"
-        for kind, command in steps
+def _lane(steps: Iterable[Action], until: str = "false") -> str:
+    """Prints each outcome. The serial line is slow, so a command is spelt out only once."""
+    numbers: dict[Action, int] = {}
+    order = " ".join(str(numbers.setdefault(step, len(numbers))) for step in steps)
+    cases = "".join(
+        f"{number}) {{ {command}; }} >/dev/null 2>&1 && r=done || r=refused; echo $r {kind};;\n"
+        for (kind, command), number in numbers.items()
     )
-    return "{ :\n" + "\n".join(lines) + "\n}"
+    return f"for step in {order}; do if {until}; then break; fi; case $step in\n{cases}esac; done"
 
 
 def check_counters(guest: Guest) -> None:
@@ -47,13 +57,36 @@ def _kernel_kib(guest: Guest) -> int:
     return int(guest.run(f"sleep 2; {shrink}; {total}", ROUND_SECONDS))
 
 
+@dataclass(frozen=True)
+class Audit:
+    guest: Guest
+    pid: int
+    stem: str  # of its files
+
+    @classmethod
+    def start(cls, guest: Guest) -> "Audit":
+        stem = guest.run("mktemp")
+        # Its command starts once it is watching.
+        watch = f"schedaudit --json -- sh -c ': >{stem}.on; read line <{stem}.end'"
+        guest.run(f"mkfifo {stem}.end")
+        pid = start(guest, f'chrt -R -f 20 sh -c "exec {watch} >{stem}"')
+        wait_until(guest, f"[ -e {stem}.on ]", 600)
+        return cls(guest, pid, stem)
+
+    def finish(self) -> None:
+        self.guest.run(f"echo > {self.stem}.end")
+        wait_until(self.guest, f"! grep -qs 'State:.[^Z]' /proc/{self.pid}/status")
+        text = self.guest.run(f"cat {self.stem}; rm {self.stem}*")
+        if json.loads(text)["verdict"] != "clean":
+            raise Failed(f"FAIL: schedaudit reports:\n{text}")
+
+
 @dataclass
 class Torture:
-    """The guest has this machine's /usr, recount.ko and the scheduler `modules`."""
+    """The guest has this machine's /usr, recount.ko and the SCHEDULERS."""
 
     guest: Guest
     random: Random
-    modules: Sequence[str]
     done: Counter[str] = field(default_factory=Counter)
     refused: Counter[str] = field(default_factory=Counter)
     pids: list[int] = field(default_factory=list)
@@ -61,13 +94,16 @@ class Torture:
 
     @property
     def switches(self) -> int:
-        return sum(self.done[kind] for kind in SWITCHES)
+        """By the kernel's log: after a refusal, a write can succeed and switch nothing."""
+        return self.guest.console().count(": switched to ")
 
-    def _prepare(self) -> int:
-        """Returns schedaudit's PID."""
+    def summary(self) -> str:
+        return f"{self.switches} switches, {self.growth_kib:+} KiB of kernel memory"
+
+    def _prepare(self) -> None:
         guest = self.guest
         guest.run("insmod /recount.ko")
-        for name in self.modules:
+        for name in SCHEDULERS:
             guest.run(f"insmod /{name}.ko enable=0 trap=1")
         for path in (CGROUPS, *(f"{CGROUPS}/{name}" for name in GROUPS)):
             guest.run(f"mkdir -p {path}/tasks; echo +cpu +cpuset > {path}/cgroup.subtree_control")
@@ -75,47 +111,56 @@ class Torture:
             keep_core_scheduling_on(guest)
         guest.run(f"echo 1 > {CGROUPS}/a/cpu.tag; echo 1 > {CGROUPS}/b/cpu.tag")
 
-        # Its command starts once it is watching.
-        watch = "schedaudit --json -- sh -c ': >/tmp/watching; read line </tmp/end'"
-        guest.run("mkfifo /tmp/end")
-        auditor = start(guest, f'chrt -R -f 20 sh -c "exec {watch} >/tmp/audit"')
-        wait_until(guest, "[ -e /tmp/watching ]", 600)
-        for group, load in zip(GROUPS, _LOADS, strict=True):
-            self.pids.append(start(guest, f"load {load}", f"{group}/tasks"))
-        return auditor
-
     def _round(self, cpus: int) -> None:
-        count = _SWAPS_EACH_ROUND if self.modules else 0
-        swaps = _lane(actions.swaps(self.random, self.modules, count))
+        """The swaps go on for as long as the disturbances do. The checks meet any scheduler."""
+        swaps = _lane(actions.swaps(self.random, _MOST_SWAPS), until="[ -e /tmp/over ]")
         others = _lane(actions.disturbances(self.random, self.pids, cpus))
-        script = f"{swaps} >/tmp/swaps &\n{others}; wait; cat /tmp/swaps"
+        script = f"""rm -f /tmp/over; {{ {actions.ROLLBACK}; }} 2>/dev/null || true
+            {{ {swaps}; }} >/tmp/swaps & renice -n -20 $!
+            {others} >/tmp/others; : >/tmp/over; wait; sort /tmp/swaps /tmp/others | uniq -c"""
         for line in self.guest.run(script, ROUND_SECONDS).splitlines():
-            outcome, kind = line.split(" ", 1)
-            (self.done if outcome == "done" else self.refused)[kind] += 1
+            count, outcome, kind = line.split(maxsplit=2)
+            (self.done if outcome == "done" else self.refused)[kind] += int(count)
         check_counters(self.guest)
         check_progress(self.guest, self.pids)
 
-    def _check_audit(self, auditor: int) -> None:
-        self.guest.run("echo > /tmp/end")
-        wait_until(self.guest, f"! grep -qs 'State:.[^Z]' /proc/{auditor}/status")
-        text = self.guest.run("cat /tmp/audit")
-        if json.loads(text)["verdict"] != "clean":
-            raise Failed(f"FAIL: schedaudit reports:\n{text}")
+    def _check_memory(self, before: int) -> None:
+        self.growth_kib = _kernel_kib(self.guest) - before
+        if self.growth_kib > GROWTH_KIB:
+            raise Failed(f"FAIL: the kernel's memory grew by {self.growth_kib} KiB")
 
-    def run(self, seconds: int) -> None:
-        cpus, auditor = int(self.guest.run("nproc")), self._prepare()
+    def run(self, seconds: int, switches: int = 0) -> None:
+        """Until both are reached."""
+        self._prepare()
+        cpus, audit = cpu_count(self.guest), Audit.start(self.guest)
+        for group, load in zip(GROUPS, _LOADS, strict=True):
+            self.pids.append(start(self.guest, f"load {load}", f"{group}/tasks"))
+
         end = time.monotonic() + seconds
         self._round(cpus)  # what is allocated on first use is no growth
         before = _kernel_kib(self.guest)
-        while time.monotonic() < end:
+
+        def unfinished() -> bool:
+            return time.monotonic() < end or self.switches < switches
+
+        while True:
+            self._stage(cpus, unfinished)
+            self._check_memory(before)
+            if not unfinished():
+                break
+            earlier, audit = audit, Audit.start(self.guest)
+            earlier.finish()
+        audit.finish()
+
+    def _stage(self, cpus: int, unfinished: Callable[[], bool]) -> None:
+        end, switches = time.monotonic() + STAGE_SECONDS, self.switches
+        self._round(cpus)
+        while unfinished() and time.monotonic() < end:
             self._round(cpus)
-        self.growth_kib = _kernel_kib(self.guest) - before
-        self._check_audit(auditor)
-        if self.growth_kib > GROWTH_KIB:
-            raise Failed(f"FAIL: the kernel's memory grew by {self.growth_kib} KiB")
-        if never := sorted(
-            kind for kind, n in self.refused.items() if n > 2 and not self.done[kind]
-        ):
+        if self.switches == switches:
+            raise Failed("FAIL: the scheduler can no longer be switched")
+        never = sorted(kind for kind, n in self.refused.items() if n > 2 and not self.done[kind])
+        if never:
             raise Failed(f"FAIL: these were refused every time: {', '.join(never)}")
 
     def rcutorture(self, seconds: int) -> None:

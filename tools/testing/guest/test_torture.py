@@ -9,15 +9,14 @@ from tools.testing.measure import start
 from tools.testing.vm.guest import Failed
 from tools.testing.vm.machine import Machine
 from tools.torture import run
-
-SCHEDULERS = ("bvt", "tiny", "witness")
+from tools.torture.actions import SCHEDULERS
 
 
 def test_torture(boot, module):
     files = [module("lockdep", name) for name in (*SCHEDULERS, "recount")]
     machine = Machine(cores=1, threads=2, node_megabytes=1024)
     with boot("lockdep", machine, files=files, host_usr=True) as guest:
-        torture = run.Torture(guest, Random(1), SCHEDULERS)
+        torture = run.Torture(guest, Random(1))
         torture.run(120)
         assert torture.switches > 30
 
