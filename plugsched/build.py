@@ -1,27 +1,26 @@
 # SPDX-License-Identifier: GPL-2.0
 """Take a workspace through the stages, to a module."""
 
-import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from . import atoms, collect, extract, host, images, link, patching, plan, refusals, schedule
 from .analyse import SCHEDULE, Boundary
 from .errors import Error
+from .modfile import MAX_NAME, NAME
 from .plan import Plan
 from .workspace import Workspace
-
-MAX_NAME = 55  # MODULE_NAME_LEN, less the terminator
 
 
 def module_name(text: str) -> str:
     """The name as the kernel will show it."""
-    if not re.fullmatch(rf"[A-Za-z0-9_][A-Za-z0-9_-]{{0,{MAX_NAME - 1}}}", text):
+    name = text.replace("-", "_")
+    if text.startswith("-") or not NAME.fullmatch(name):
         raise Error(
             f"{text!r} cannot name a module. Give --name up to {MAX_NAME} letters, "
             "digits, '_' or '-'."
         )
-    return text.replace("-", "_")
+    return name
 
 
 def _plan(workspace: Workspace, boundary: Boundary, stage: Path, keep: Iterable[str]) -> Plan:

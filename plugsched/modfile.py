@@ -13,7 +13,8 @@ from .errors import Error, printable
 
 FORMAT = 1
 MAX_BYTES = 64 << 20
-NAME = re.compile(r"[A-Za-z0-9_]{1,55}")  # MODULE_NAME_LEN, less the terminator
+MAX_NAME = 55  # MODULE_NAME_LEN, less the terminator
+NAME = re.compile(rf"[A-Za-z0-9_]{{1,{MAX_NAME}}}")
 RELEASE = re.compile(r"[0-9][A-Za-z0-9_.+~-]{0,63}")
 
 _MAX_SECTIONS = 500
