@@ -7,7 +7,7 @@ from functools import partial
 
 from ..testing.measure import CGROUPS, cpu_count, keep_core_scheduling_on, make_cgroups
 from ..testing.vm.guest import Guest
-from ..testing.vm.machine import Machine
+from ..testing.vm.machine import ONE_CORE, TWO_CORES
 from .context import Bench
 from .figures import Figure, interleaved, repeats, time_unit
 
@@ -26,9 +26,8 @@ _SELFTESTS = (
 def sharing(bench: Bench) -> Iterator[Figure]:
     """How two tenants with cookies gather on two cores, and how they share one."""
     for flavour in ("unpatched", "default"):
-        machine = Machine(cores=2, threads=2)
         with bench.boot(
-            flavour, machine, name="bench-sharing", cmdline="schedstats=enable"
+            flavour, TWO_CORES, name="bench-sharing", cmdline="schedstats=enable"
         ) as guest:
             keep_core_scheduling_on(guest)
             for test, patterns in _SELFTESTS:
@@ -74,8 +73,7 @@ def protection(bench: Bench) -> Iterator[Figure]:
         "one tagged, on": _setting("a"),
         "SMT off": _setting("", smt="off"),
     }
-    machine = Machine(cores=1, threads=2)
-    with bench.boot("default", machine, name="bench-protection", host_usr=True) as guest:
+    with bench.boot("default", ONE_CORE, name="bench-protection", host_usr=True) as guest:
         make_cgroups(guest, "a", "b")
         unit, threads = time_unit(guest, "events/s"), cpu_count(guest)
         for name, load in {"sysbench cpu": _sysbench_cpu, "pipe calls": _pipe_calls}.items():

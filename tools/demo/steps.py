@@ -7,7 +7,7 @@ from plugsched import host
 
 from ..testing import kernels, measure
 from ..testing.vm.guest import Failed, boot
-from ..testing.vm.machine import Machine
+from ..testing.vm.machine import ONE_CORE, Machine
 
 
 def _show(text: str, holds: bool = True) -> None:
@@ -27,7 +27,7 @@ def boot_patched_kernel() -> None:
 
 def tag_tenants() -> None:
     """Keep two cgroups off each other's core"""
-    with boot(kernels.patched().image, Machine(cores=1, threads=2), name="demo-tag") as guest:
+    with boot(kernels.patched().image, ONE_CORE, name="demo-tag") as guest:
         measure.make_cgroups(guest, "red", "blue")
         shared = measure.overlap(guest, "red", "blue")
         _show(f"Untagged, red and blue share the core {shared:.1%} of the time", shared > 0.1)

@@ -6,7 +6,7 @@ import pytest
 
 from tools.testing import edits, kernels, measure
 from tools.testing.vm import guest as vm
-from tools.testing.vm.machine import Machine
+from tools.testing.vm.machine import ONE_CORE, Machine
 
 
 @pytest.fixture
@@ -54,7 +54,7 @@ def swap_guest(boot, module, kernel):
     @contextmanager
     def booted(*names, cmdline="", smt=kernel != "stock"):
         files = [module(kernel, name) for name in names]
-        machine = Machine(cores=1, threads=2) if smt else Machine(cores=2)
+        machine = ONE_CORE if smt else Machine(cores=2)
         with boot(kernel, machine, files=files, cmdline=cmdline) as guest:
             if kernel != "stock":
                 measure.make_tenants(guest, "tenant")

@@ -3,9 +3,7 @@ import json
 from itertools import pairwise
 
 from tools.testing.measure import CGROUPS, audit, make_cgroups, make_tenants, start
-from tools.testing.vm.machine import Machine
-
-ONE_CORE = Machine(cores=1, threads=2)
+from tools.testing.vm.machine import ONE_CORE
 
 
 def tenants(report):

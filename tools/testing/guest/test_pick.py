@@ -7,9 +7,8 @@ import pytest
 
 from tools.testing.measure import keep_core_scheduling_on
 from tools.testing.vm.guest import Panicked, Reported
-from tools.testing.vm.machine import Machine
+from tools.testing.vm.machine import TWO_CORES
 
-TWO_CORES = Machine(cores=2, threads=2)
 UPSTREAM_FAULTS = (
     "absent_task_is_not_charged",
     "forced_idle_ends_with_its_cause",

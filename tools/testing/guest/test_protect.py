@@ -17,9 +17,8 @@ from tools.testing.measure import (
     start,
     wait_until,
 )
-from tools.testing.vm.machine import Machine
+from tools.testing.vm.machine import ONE_CORE
 
-ONE_CORE = Machine(cores=1, threads=2)
 ENTRIES = ("syscall", "exception", "irq", "idle-irq", "idle-softirq", "worker", "vm-exit")
 ROUNDS = 30
 SYSCTL = "/proc/sys/kernel/sched_core_kernel_protection"

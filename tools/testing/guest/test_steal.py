@@ -12,7 +12,7 @@ from tools.testing.measure import (
     steals_during,
     waits,
 )
-from tools.testing.vm.machine import Machine
+from tools.testing.vm.machine import ONE_CORE, TWO_CORES, Machine
 
 BURSTS = "load burst 4 2"
 
@@ -53,7 +53,7 @@ def test_node_limit_at_boot(boot, value, limit):
 
 
 def test_schedstat_fields(boot):
-    with boot("default", Machine(cores=2, threads=2)) as guest:
+    with boot("default", TWO_CORES) as guest:
         assert guest.run("head -n 1 /proc/schedstat") == "version 16"
         assert set(schedstats(guest).values()) == {0}
         # The pinned tasks overload a CPU that nothing can be stolen from.
@@ -67,7 +67,7 @@ def test_schedstat_fields(boot):
 
 def test_affinity_and_domains_are_respected(boot):
     """One core of two threads, where the cache's domain collapses into the core's."""
-    with boot("lockdep", Machine(cores=1, threads=2)) as guest:
+    with boot("lockdep", ONE_CORE) as guest:
         assert steals_during(guest, BURSTS) > 0
 
         before = schedstats(guest)["steal_fail"]
@@ -88,7 +88,7 @@ def test_affinity_and_domains_are_respected(boot):
 
 
 def test_the_bitmap_matches_the_run_queues(boot):
-    with boot("lockdep", Machine(cores=2, threads=2), cmdline="kunit.enable=1") as guest:
+    with boot("lockdep", TWO_CORES, cmdline="kunit.enable=1") as guest:
         assert "# sparsemask: pass:4 fail:0 skip:0" in guest.console()
 
         make_cgroups(guest, "limited")

@@ -13,7 +13,7 @@ from tools.testing.measure import (
     schedstats,
     start,
 )
-from tools.testing.vm.machine import Machine
+from tools.testing.vm.machine import TWO_CORES, Machine
 
 NO_NEWIDLE = "relax_domain_level=0 schedstats=enable"
 HARDWARE = "/sys/module/hardware/parameters"
@@ -65,7 +65,7 @@ def test_idle_throttled_and_big_tasks(boot, module):
 
 
 def test_tenants(boot):
-    with boot("default", Machine(cores=2, threads=2), cmdline=NO_NEWIDLE) as guest:
+    with boot("default", TWO_CORES, cmdline=NO_NEWIDLE) as guest:
         make_tenants(guest, "a", "b")
         spinner(guest, 0)
         stranger, fellow = spinner(guest, 0, cgroup="b"), spinner(guest, 0, cgroup="a")
@@ -117,7 +117,7 @@ def test_real_time_pull(boot):
 
 
 def test_skipped_levels_and_idle_bitmaps(boot):
-    with boot("lockdep", Machine(cores=2, threads=2), cmdline="schedstats=enable") as guest:
+    with boot("lockdep", TWO_CORES, cmdline="schedstats=enable") as guest:
         balances = "awk '/^domain/ { sum += $19 } END { print sum }' /proc/schedstat"
         for feature, is_on in (("NI_SKIP", True), ("NO_NI_SKIP", False)):
             guest.run(f"echo {feature} > {FEATURES}")

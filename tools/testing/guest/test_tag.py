@@ -10,9 +10,8 @@ from tools.testing.measure import (
     start,
     wait_until,
 )
-from tools.testing.vm.machine import Machine
+from tools.testing.vm.machine import ONE_CORE, TWO_CORES
 
-ONE_CORE = Machine(cores=1, threads=2)
 SHARED, APART = 0.1, 0.001
 TAG_OF = "awk '$1 == \"core_tag\" { print $3 }'"
 
@@ -131,7 +130,7 @@ def test_selftests(boot):
 
 def test_tags_hold_beside_everything_else(boot):
     """schedaudit judges. Each tenant has to run, too."""
-    with boot("lockdep", Machine(cores=2, threads=2)) as guest:
+    with boot("lockdep", TWO_CORES) as guest:
         make_tenants(guest, "heavy", "quota", "idle", "set", "fifo", "deadline", "forks")
         guest.run(f"""cd {CGROUPS}; echo +cpuset > cgroup.subtree_control
             echo 300 > heavy/cpu.weight; echo 5000 20000 > quota/cpu.max

@@ -8,7 +8,7 @@ from scripts import kernel
 from tools.testing import kernels
 from tools.testing.measure import Module, keep_core_scheduling_on
 from tools.testing.vm.guest import Panicked, Reported, boot
-from tools.testing.vm.machine import Machine
+from tools.testing.vm.machine import TWO_CORES
 
 # The reproducer, and the patches that it takes, by their number in the series.
 FIXES = {
@@ -33,7 +33,7 @@ def workspace():
 def passes(test, module=None):
     cmdline = "schedstats=enable" + " nohz_full=2-3" * (test == "lone_hog_gives_way")
     image, files = kernels.patched("unpatched").image, [module] if module else []
-    with boot(image, Machine(cores=2, threads=2), name=test, cmdline=cmdline, files=files) as guest:
+    with boot(image, TWO_CORES, name=test, cmdline=cmdline, files=files) as guest:
         keep_core_scheduling_on(guest)
         if module:
             Module(guest, module.stem).load()

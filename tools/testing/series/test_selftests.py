@@ -13,9 +13,7 @@ from scripts.linux import locate
 from tools.testing import kernels
 from tools.testing.measure import Module
 from tools.testing.vm.guest import boot
-from tools.testing.vm.machine import Machine
-
-SMT, ROOMY = Machine(cores=1, threads=2), Machine(cores=2, threads=2)
+from tools.testing.vm.machine import ONE_CORE, TWO_CORES
 
 
 def sched(guest):
@@ -40,7 +38,7 @@ def livepatch(guest):
     return results
 
 
-SUITES = {sched: SMT, cgroup_cpu: ROOMY, livepatch: SMT}
+SUITES = {sched: ONE_CORE, cgroup_cpu: TWO_CORES, livepatch: ONE_CORE}
 
 
 def compile_selftests(kernel, share):

@@ -50,6 +50,9 @@ class Machine:
         return options
 
 
+ONE_CORE, TWO_CORES = Machine(cores=1, threads=2), Machine(cores=2, threads=2)
+
+
 def command(machine: Machine, accelerator: str, kernel: Path, cmdline: str) -> list[str]:
     return [
         QEMU,
