@@ -48,8 +48,9 @@ def main(seed: int, duration: int, switches: int, cores: int | None) -> None:
         torture = _torture(kernel, seed, duration, switches, cores)
     except Error as error:
         raise Error(f"{error}\nRepeat these actions with SEED={seed} CORES={cores}.") from None
-    for kind, count in sorted(torture.done.items()):
-        print(f"  {kind}: {count} done, {torture.refused[kind]} refused")
+    done, refused = torture.outcomes.done, torture.outcomes.refused
+    for kind in sorted(done + refused):
+        print(f"  {kind}: {done[kind]} done, {refused[kind]} refused")
     print(f"Passed with seed {seed}: {torture.summary()}.")
 
 

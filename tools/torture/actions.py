@@ -39,16 +39,18 @@ def swaps(random: Random, count: int) -> Iterator[Action]:
         if not name:
             yield Action("rollback", f"echo 0 > {directory}/enabled")
         elif random.random() < 0.005:
-            yield Action("reload", f"rmmod {name}; insmod /{name}.ko trap=1")
+            load = f"insmod /{name}.ko trap=1"
+            yield Action("reload", f"rmmod {name}; {load} || {{ {load} enable=0; false; }}")
         elif random.random() < 0.02:
             trial = f"echo 3600 > {directory}/trial && echo confirm > {directory}/trial"
             yield Action("trial", trial)
         else:
-            yield Action("update" if running else "swap", f"echo 1 > {directory}/enabled")
+            kind = "update" if running else "swap"
+            yield Action(f"{kind} to {name}", f"echo 1 > {directory}/enabled")
         running = name
 
 
-def disturbances(random: Random, pids: Sequence[int], cpus: int) -> list[Action]:
+def disturbances(random: Random, pids: Sequence[int], cpus: int, kvm: bool) -> list[Action]:
     """One of each kind, in any order."""
 
     def group() -> str:
@@ -56,6 +58,8 @@ def disturbances(random: Random, pids: Sequence[int], cpus: int) -> list[Action]
 
     cpu, sysctl = f"{_CPUS}/cpu{random.randrange(1, cpus)}/online", random.choice(list(_SYSCTLS))
     quota = random.choice(("max", "max", "20000 100000", "5000 10000"))
+    # With full preemption, a switch takes several tries.
+    (preemption,) = random.choices(("none", "voluntary", "full"), (2, 2, 1))
     low = random.randrange(cpus)
     stress = (
         f"/usr/bin/stress-ng --quiet --temp-path /tmp --timeout 2 --{random.choice(_STRESSORS)}"
@@ -70,8 +74,7 @@ def disturbances(random: Random, pids: Sequence[int], cpus: int) -> list[Action]
         f"until rmdir {passing}; do usleep 100000; done; [ $status = 0 ]; }}",
         "feature": f"echo {random.choice(('', 'NO_'))}{random.choice(_FEATURES)} > {FEATURES}",
         "sysctl": f"sysctl -qw kernel.{sysctl}={random.choice(_SYSCTLS[sysctl])}",
-        "preemption": f"echo {random.choice(('none', 'voluntary', 'full'))} "
-        "> /sys/kernel/debug/sched/preempt",
+        "preemption": f"echo {preemption} > /sys/kernel/debug/sched/preempt",
         "CPU hotplug": f"echo 0 > {cpu} && usleep 300000 && echo 1 > {cpu}",
         "SMT hotplug": f"echo off > {_CPUS}/smt/control; status=$?; usleep 300000; "
         f"echo on > {_CPUS}/smt/control && [ $status = 0 ]",
@@ -81,6 +84,7 @@ def disturbances(random: Random, pids: Sequence[int], cpus: int) -> list[Action]
         "stress-ng": f"spawn {group()}/tasks {stress} 2",
         "real-time": f"spawn {group()}/tasks chrt -f {random.randrange(1, 9)} load burst 1 1",
         "deadline": "load deadline 1 1",
-        "nested guest": f"spawn {group()}/tasks sh -c 'timeout 2 {nested}; [ $? = 143 ]'",
     }
+    if kvm:
+        actions["nested guest"] = f"spawn {group()}/tasks sh -c 'timeout 2 {nested}; [ $? = 143 ]'"
     return random.sample([Action(*item) for item in actions.items()], len(actions))

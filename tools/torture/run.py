@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from random import Random
 
+from plugsched.errors import note
+
 from ..testing.measure import (
     CGROUPS,
     cpu_count,
@@ -21,9 +23,10 @@ from . import actions
 from .actions import GROUPS, SCHEDULERS, Action
 
 ROUND_SECONDS = 900  # after which the guest counts as hung
-STAGE_SECONDS = 300  # after which the audit and the memory are checked
+STAGE_SECONDS = 600  # after which the audit and the memory are checked
 GROWTH_KIB = 4096
 _MOST_SWAPS = 400  # in a round
+_MOST_REFUSALS = 20  # of one kind of action, in a row
 _LOADS = ("burst 1", "burst 1", "spin 1", "syscall 1")
 
 
@@ -82,14 +85,33 @@ class Audit:
 
 
 @dataclass
+class Outcomes:
+    """How often each kind of action was done, and how often the kernel refused it."""
+
+    done: Counter[str] = field(default_factory=Counter)
+    refused: Counter[str] = field(default_factory=Counter)
+    _in_a_row: Counter[str] = field(default_factory=Counter)
+
+    def add_round(self, done: Counter[str], refused: Counter[str]) -> None:
+        self.done += done
+        self.refused += refused
+        self._in_a_row += refused
+        for kind in done:
+            del self._in_a_row[kind]
+        for kind, count in self._in_a_row.items():
+            if count >= (_MOST_REFUSALS if self.done[kind] else 3):
+                raise Failed(f"FAIL: '{kind}' was refused {count} times in a row")
+
+
+@dataclass
 class Torture:
     """The guest has this machine's /usr, recount.ko and the SCHEDULERS."""
 
     guest: Guest
     random: Random
-    done: Counter[str] = field(default_factory=Counter)
-    refused: Counter[str] = field(default_factory=Counter)
+    outcomes: Outcomes = field(default_factory=Outcomes)
     pids: list[int] = field(default_factory=list)
+    kvm: bool = False
     growth_kib: int = 0
 
     @property
@@ -103,6 +125,9 @@ class Torture:
     def _prepare(self) -> None:
         guest = self.guest
         guest.run("insmod /recount.ko")
+        self.kvm = not guest.attempt("test -e /dev/kvm").status
+        if not self.kvm:
+            note("No nested guest runs: it needs AMD's virtualisation, or SCHEDKIT_ACCEL=tcg.")
         for name in SCHEDULERS:
             guest.run(f"insmod /{name}.ko enable=0 trap=1")
         for path in (CGROUPS, *(f"{CGROUPS}/{name}" for name in GROUPS)):
@@ -114,13 +139,15 @@ class Torture:
     def _round(self, cpus: int) -> None:
         """The swaps go on for as long as the disturbances do. The checks meet any scheduler."""
         swaps = _lane(actions.swaps(self.random, _MOST_SWAPS), until="[ -e /tmp/over ]")
-        others = _lane(actions.disturbances(self.random, self.pids, cpus))
+        others = _lane(actions.disturbances(self.random, self.pids, cpus, self.kvm))
         script = f"""rm -f /tmp/over; {{ {actions.ROLLBACK}; }} 2>/dev/null || true
             {{ {swaps}; }} >/tmp/swaps & renice -n -20 $!
             {others} >/tmp/others; : >/tmp/over; wait; sort /tmp/swaps /tmp/others | uniq -c"""
+        counts: dict[str, Counter[str]] = {"done": Counter(), "refused": Counter()}
         for line in self.guest.run(script, ROUND_SECONDS).splitlines():
             count, outcome, kind = line.split(maxsplit=2)
-            (self.done if outcome == "done" else self.refused)[kind] += int(count)
+            counts[outcome][kind] = int(count)
+        self.outcomes.add_round(**counts)
         check_counters(self.guest)
         check_progress(self.guest, self.pids)
 
@@ -159,9 +186,6 @@ class Torture:
             self._round(cpus)
         if self.switches == switches:
             raise Failed("FAIL: the scheduler can no longer be switched")
-        never = sorted(kind for kind, n in self.refused.items() if n > 2 and not self.done[kind])
-        if never:
-            raise Failed(f"FAIL: these were refused every time: {', '.join(never)}")
 
     def rcutorture(self, seconds: int) -> None:
         """Beside the tagged tasks of run(), with protection on."""

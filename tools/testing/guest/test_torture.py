@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Two minutes of 'make torture'. The lockdep kernel serves, which saves building another."""
 
+from collections import Counter
 from random import Random
 
 import pytest
@@ -30,3 +31,14 @@ def test_the_checks_can_fail(boot, module):
         guest.run("sleep 1")
         with pytest.raises(Failed):
             run.check_progress(guest, [sleeper], seconds=1)
+
+
+@pytest.mark.parametrize(("successes", "refusals"), [(0, 3), (1, 20)])
+def test_an_action_that_stays_refused_fails_the_run(successes, refusals):
+    outcomes, once = run.Outcomes(), Counter(hotplug=1)
+    for _ in range(successes):
+        outcomes.add_round(done=once, refused=once)
+    for _ in range(refusals - 1):
+        outcomes.add_round(done=Counter(), refused=once)
+    with pytest.raises(Failed, match="hotplug"):
+        outcomes.add_round(done=Counter(), refused=once)
