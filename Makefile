@@ -41,9 +41,13 @@ Variables:
 endef
 
 SCHEDKIT_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/schedkit
-export BASELINE HERE KERNEL_BUILD SEED DURATION SWITCHES CORES
+export BENCH BASELINE HERE KERNEL_BUILD SEED DURATION SWITCHES CORES
 export HELP LINUX KCONFIG FLAVOUR SIGNOFF SCHEDKIT_CACHE SCHEDKIT_ACCEL
 PYTHON := build/venv/bin/python
+
+ifneq ($(and $(filter bench,$(MAKECMDGOALS)),$(filter-out 0 1,$(HERE))),)
+$(error HERE is '$(HERE)'. Set it to 1 to measure this host, or leave it out)
+endif
 
 .PHONY: help demo test postable bench torture lint kernel run series packages apply refresh manpage deps clean
 
@@ -68,7 +72,7 @@ demo: deps
 	@$(PYTHON) -m tools.demo
 
 bench: deps
-	@$(PYTHON) -m tools.bench $(BENCH)
+	@$(PYTHON) -m tools.bench
 
 torture: deps
 	@$(PYTHON) -m tools.torture

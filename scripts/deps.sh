@@ -97,6 +97,7 @@ list_missing() {
 		hackbench ld openssl pahole perl python3 rsync sysbench systemctl xz zstd)
 
 	[ -n "${NO_GUESTS:-}" ] || tools+=(dpkg-deb jq quilt rpmbuild runc shellcheck spin stress-ng)
+	[[ ${more_packages[*]} != *redis-tools* ]] || tools+=(redis-benchmark redis-check-rdb redis-cli)
 	for tool in "${tools[@]}"; do
 		PATH=$PATH:/usr/sbin command -v "$tool" >/dev/null || missing+=("$tool")
 	done

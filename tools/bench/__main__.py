@@ -56,7 +56,7 @@ def _possible_here(names: tuple[str, ...]) -> tuple[str, ...]:
 
 
 @click.command()
-@click.argument("names", nargs=-1, type=click.Choice(list(BENCHMARKS)))
+@click.argument("names", nargs=-1, envvar="BENCH", type=click.Choice(list(BENCHMARKS)))
 @click.option("--baseline", envvar="BASELINE", type=click.Path(path_type=Path))
 @click.option("--here", "on_host", envvar="HERE", type=bool, default=False)
 def main(names: tuple[str, ...], baseline: Path | None, on_host: bool) -> None:

@@ -20,18 +20,20 @@ from scripts.linux import ROOT
 
 from ..testing.measure import CGROUPS, FEATURES
 from ..testing.vm import initramfs
-from ..testing.vm.guest import TIMEOUT_SECONDS, Guest, new_log
+from ..testing.vm.guest import TIMEOUT_SECONDS, Guest, Panicked, new_log
 
 MAX_CPUS = 1024  # as in programs/waits.h
 CGROUP = Path(CGROUPS, "schedkit-bench")
 _CPUS = Path("/sys/devices/system/cpu")
+_DEFAULT_FEATURES = "STEAL NO_STEAL_FAR NO_RT_PULL_SPARSE NO_NI_SKIP NO_SIS_SPARSE"
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _SYSCTLS = Path("/proc/sys/kernel")
 
 
 def _obstacle() -> str | None:
     if not (_SYSCTLS / "sched_core_kernel_protection").exists():
-        return "it does not run the patched kernel. Boot one from 'make packages'"
+        build = f"make packages KCONFIG=/boot/config-{platform.release()}"
+        return f"it does not run the patched kernel. Boot one from '{build}'"
     if os.geteuid():
         return "that takes root. Run it as root, in a checkout that root owns"
     if host.attempt("cat", FEATURES).returncode:
@@ -106,7 +108,13 @@ def _settings() -> list[Path]:
 def _unload(name: str) -> None:
     directory = Path("/sys/module", name)
     for enabled in directory.glob("plugsched/enabled"):
-        enabled.write_text("0")
+        try:
+            enabled.write_text("0")
+        except OSError as error:
+            raise Error(
+                f"The benchmark's scheduler '{name}' still runs: {error.strerror}. "
+                "Run 'plugsched unload'."
+            ) from None
     if directory.exists():
         host.run("rmmod", name)
 
@@ -183,7 +191,14 @@ def entered(name: str, files: Iterable[Path] = ()) -> Iterator[Guest]:
         # The first thing on the way out, so that a second Ctrl-C cannot cut that short.
         for number in _SIGNALS:
             stack.callback(signal.signal, number, signal.SIG_IGN)
-        guest.answer("enter.sh", TIMEOUT_SECONDS)
+        try:
+            guest.answer("enter.sh", TIMEOUT_SECONDS)
+        except Panicked:
+            raise Error(
+                "The benchmarks' namespaces could not be set up. Run them on the host itself, "
+                f"not in a container.\n{host.tail(guest.console())}"
+            ) from None
+        guest.run(f"for name in {_DEFAULT_FEATURES}; do echo $name > {FEATURES}; done")
         # Or a large machine would compare no stealing with no stealing.
         guest.run(f"sysctl -qw kernel.sched_steal_node_limit={MAX_CPUS}")
         yield guest

@@ -70,7 +70,7 @@ def machine(boot, checkout):
 
 def test_it_measures_and_leaves_the_host_as_it_was(machine):
     with machine("default") as guest:
-        guest.run(f"echo NI_SKIP > {FEATURES}")  # which the benchmark turns off
+        guest.run(f"echo NI_SKIP > {FEATURES}; echo NO_STEAL > {FEATURES}")  # the run flips both
         before = guest.run(STATE)
         guest.run(f"{BENCH} features", timeout=600)
         assert guest.run(STATE) == before
