@@ -13,7 +13,7 @@ from scripts.linux import locate
 from tools.testing import kernels
 from tools.testing.measure import Module
 from tools.testing.vm.guest import boot
-from tools.testing.vm.machine import ONE_CORE, TWO_CORES
+from tools.testing.vm.machine import COUNTING, ONE_CORE, TWO_CORES
 
 
 def sched(guest):
@@ -21,7 +21,7 @@ def sched(guest):
 
 
 def cgroup_cpu(guest):
-    output = guest.attempt("/share/test_cpu", timeout=600).output
+    output = guest.attempt("/share/test_cpu", timeout=1800).output
     found = re.findall(r"^(ok|not ok) \d+ (.*)", output, re.MULTILINE)
     assert f"\n1..{len(found)}\n" in output
     return {name: verdict == "ok" for verdict, name in found}
@@ -38,7 +38,12 @@ def livepatch(guest):
     return results
 
 
-SUITES = {sched: ONE_CORE, cgroup_cpu: TWO_CORES, livepatch: ONE_CORE}
+SUITES = {
+    sched: {"machine": ONE_CORE},
+    # Its limits are a few milliseconds, and a guest is charged for any wait for the host.
+    cgroup_cpu: {"machine": TWO_CORES, "accel": COUNTING},
+    livepatch: {"machine": ONE_CORE},
+}
 
 
 def compile_selftests(kernel, share):
@@ -67,7 +72,7 @@ def results():
         def run(suite, flavour, swapped=False):
             options = {"files": files, "host_usr": True, "share": share(flavour)}
             image = kernels.patched(flavour).image
-            with boot(image, SUITES[suite], name=suite.__name__, **options) as guest:
+            with boot(image, name=suite.__name__, **SUITES[suite], **options) as guest:
                 if swapped:
                     Module(guest, "unedited").load()
                 found = suite(guest)
