@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """python -m plugsched"""
 
-from .cli import main
+from plugsched.commands.main import main
 
 main()

@@ -5,7 +5,7 @@ import os
 
 import click
 
-from plugsched.errors import reported
+from plugsched.base.errors import reported
 
 from . import kernel, lint, manpage, packages, series
 from .linux import ROOT, link, locate

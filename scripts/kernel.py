@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from plugsched import host
-from plugsched.errors import Error, note
+from plugsched.base import host
+from plugsched.base.errors import Error, note
 
 from . import patches, series
 from .linux import ROOT, Linux, link, locate
@@ -141,6 +141,13 @@ def _read_base(kconfig: Path) -> str:
     return re.sub(keys, without_absent_key, text, flags=re.MULTILINE)
 
 
+def _compiled_edits(source: Path) -> str:
+    """Changes with what the series does to the kernel, but not with its messages or its manual."""
+    touched = {path for p in patches.load(ROOT) for path in (*p.edited_files, *p.new_files)}
+    compiled = sorted(path for path in touched if not path.startswith(("Documentation/", "tools/")))
+    return host.digest(*compiled, *((source / path).read_bytes() for path in compiled))
+
+
 def build(flavour: str = "default", kconfig: Path | None = None) -> Path:
     """Return an up-to-date Kbuild output tree."""
     if flavour not in FLAVOURS:
@@ -158,7 +165,7 @@ def build(flavour: str = "default", kconfig: Path | None = None) -> Path:
         fingerprint = linux.fingerprint()
         source = sync_source(linux, fingerprint)
         tools = (host.run(tool, "--version") for tool in ("gcc", "ld", "pahole"))
-        edits = (source / _KEPT_WHEN_UNPATCHED).read_text() if seed else patches.fingerprint(ROOT)
+        edits = (source / _KEPT_WHEN_UNPATCHED).read_text() if seed else _compiled_edits(source)
         key = host.digest(fingerprint, edits, base or "", fragments + prompts, *tools)
         stamp = output / "inputs"
         products = (stamp, output / "vmlinux", output / "arch/x86/boot/bzImage")

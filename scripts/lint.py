@@ -5,8 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from plugsched import host
-from plugsched.errors import Error
+from plugsched.base import host
+from plugsched.base.errors import Error
 
 from . import series
 from .linux import ROOT, locate
@@ -32,10 +32,11 @@ def check() -> None:
             "ruff": (*python, "ruff", "check", "--quiet"),
             "ruff format": (*python, "ruff", "format", "--check", "--quiet"),
             "mypy": (*python, "mypy"),
+            "import-linter": (Path(sys.executable).with_name("lint-imports"), "--no-cache"),
             "Sphinx": (*python, "sphinx", "-qEW", "Documentation", "build/manual"),
             "shellcheck": (
                 "shellcheck",
-                *_files(".ci/run", "scripts/*.sh", "plugsched/*/*.sh", "tools/**/*.sh"),
+                *_files(".ci/run", "scripts/*.sh", "plugsched/**/*.sh", "tools/**/*.sh"),
             ),
             # Only a person can sign off, and MAINTAINERS covers kernel/sched/ already.
             "checkpatch on the series": (
@@ -47,7 +48,7 @@ def check() -> None:
             "checkpatch on the modules": (
                 *checkpatch,
                 "--file",
-                *_files("plugsched/runtime/*.[chS]", "plugsched/examples/[!s]*/*.c"),
+                *_files("plugsched/runtime/**/*.[chS]", "plugsched/examples/[!s]*/*.c"),
                 *_files("plugsched/examples/steal/*_module.c"),
                 *_files("tools/bench/*.c", "tools/testing/modules/*.[ch]"),
             ),

@@ -6,8 +6,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from plugsched import host
-from plugsched.errors import Error
+from plugsched.base import host
+from plugsched.base.errors import Error
 
 ROOT = Path(__file__).resolve().parent.parent
 DEBIAN_SOURCE = Path("/usr/src/linux-source-6.12.tar.xz")

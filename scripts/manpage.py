@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import click
 
-from plugsched.cli import commands
+from plugsched.commands.main import whole
 
 from .linux import ROOT
 
@@ -43,6 +43,7 @@ def _entry(term: str, meaning: str) -> tuple[str, ...]:
 
 
 def _page() -> Iterator[str]:
+    commands = whole()
     yield from ('.\\" SPDX-License-Identifier: GPL-2.0', ".\\\" Written by 'make manpage'.")
     yield from (".TH PLUGSCHED 1", ".SH NAME")
     yield "plugsched \\- replace the scheduler of a running Linux kernel"

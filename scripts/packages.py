@@ -11,10 +11,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import plugsched
-from plugsched import host, package
-from plugsched.errors import Error
-from plugsched.files import File
-from plugsched.package import Package
+from plugsched.base import host
+from plugsched.base.errors import Error
+from plugsched.base.files import File
+from plugsched.operate import package
+from plugsched.operate.package import Package
 
 from . import kernel
 from .linux import ROOT, locate
@@ -24,7 +25,7 @@ _LAUNCHER = f"""#!/usr/bin/python3 -I
 import sys
 
 sys.path.insert(0, "/{_LIBRARY}")
-from plugsched.cli import main
+from plugsched.commands.main import main
 
 main()
 """

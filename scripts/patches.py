@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from plugsched import host
-from plugsched.errors import Error
+from plugsched.base import host
+from plugsched.base.errors import Error
 
 PATCHES = Path("kernel/patches")
 _NEW_FILE = "New-file: "

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from plugsched import host
-from plugsched.errors import Error
-from plugsched.host import git
+from plugsched.base import host
+from plugsched.base.errors import Error
+from plugsched.base.host import git
 
 from . import patches
 from .linux import Linux

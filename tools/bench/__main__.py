@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
-from plugsched import host
-from plugsched.errors import Error, note, reported
+from plugsched.base import host
+from plugsched.base.errors import Error, note, reported
 from scripts.linux import ROOT
 
 from ..testing.vm.guest import once_more_on_emulator_fault

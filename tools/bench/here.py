@@ -13,9 +13,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from plugsched import host
-from plugsched.errors import Error
-from plugsched.target import Target
+from plugsched.base import host
+from plugsched.base.errors import Error
+from plugsched.kernel.target import Target
 from scripts.linux import ROOT
 
 from ..testing.measure import CGROUPS, FEATURES

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from plugsched.errors import Error
+from plugsched.base.errors import Error
 
 from .figures import Figure, median_interval
 

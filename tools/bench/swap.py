@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from plugsched import host
+from plugsched.base import host
 
 from ..testing import kernels
 from ..testing.edits import Source

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """make demo"""
 
-from plugsched.errors import reported
+from plugsched.base.errors import reported
 
 from ..testing.vm.guest import once_more_on_emulator_fault
 from .steps import STEPS

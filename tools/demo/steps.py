@@ -3,7 +3,7 @@
 
 from pathlib import Path
 
-from plugsched import host
+from plugsched.base import host
 
 from ..testing import kernels, measure
 from ..testing.vm.guest import Failed, boot

@@ -10,9 +10,12 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from plugsched import debian, host, klp, workspace
-from plugsched.errors import Error
-from plugsched.vmlinux import Vmlinux
+from plugsched.author import workspace
+from plugsched.base import host
+from plugsched.base.errors import Error
+from plugsched.emit import klp
+from plugsched.kernel import debian
+from plugsched.kernel.vmlinux import Vmlinux
 from scripts import kernel
 from scripts.linux import ROOT
 

@@ -5,8 +5,8 @@ from random import Random, randrange
 
 import click
 
-from plugsched import host
-from plugsched.errors import Error, reported
+from plugsched.base import host
+from plugsched.base.errors import Error, reported
 
 from ..testing import edits, kernels
 from ..testing.vm.guest import boot

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from random import Random
 
-from plugsched.errors import note
+from plugsched.base.errors import note
 
 from ..testing.measure import (
     CGROUPS,

@@ -8,7 +8,8 @@ import shutil
 import subprocess
 import sys
 
-from plugsched import host, modfile
+from plugsched.base import host
+from plugsched.operate import modfile
 from scripts.linux import ROOT
 from tools.testing import kernels
 from tools.testing.kernels import plugsched

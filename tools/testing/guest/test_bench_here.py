@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from plugsched import host
+from plugsched.base import host
 from scripts.linux import ROOT
 from tools.testing.measure import CGROUPS, FEATURES, make_tenants
 from tools.testing.vm import programs
@@ -25,7 +25,7 @@ STATE = f"""cat {FEATURES} /sys/kernel/debug/sched/*_ns /proc/sys/kernel/sched_*
     cut -d' ' -f2 /proc/mounts; pidof load dmesg serve | wc -w"""
 INTERRUPTED = """
 import os, pathlib
-from plugsched.errors import reported
+from plugsched.base.errors import reported
 from tools.bench import here
 with reported(), here.entered("x", [pathlib.Path("/witness.ko")]) as guest:
     guest.run('''insmod /witness.ko; cd /sys/fs/cgroup; mkdir a

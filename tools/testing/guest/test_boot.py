@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from plugsched import host
+from plugsched.base import host
 from tools.testing import system
 from tools.testing.kernels import plugsched
 from tools.testing.vm.guest import Panicked

@@ -8,10 +8,11 @@ from collections import defaultdict
 
 import pytest
 
-from plugsched import host, reach
-from plugsched.atoms import Key
-from plugsched.errors import Error
-from plugsched.workspace import load as load_workspace
+from plugsched.analysis import reach
+from plugsched.author.workspace import load as load_workspace
+from plugsched.base import host
+from plugsched.base.errors import Error
+from plugsched.objects.atoms import Key
 from scripts.linux import locate
 from tools.testing import kernels
 from tools.testing.kernels import plugsched, try_plugsched

@@ -6,8 +6,9 @@ from contextlib import contextmanager
 
 import pytest
 
-from plugsched import host, modfile, package
-from plugsched.vmlinux import Vmlinux
+from plugsched.base import host
+from plugsched.kernel.vmlinux import Vmlinux
+from plugsched.operate import modfile, package
 from scripts import packages
 from scripts.kernel import build
 from tools.testing.measure import Module, start, wait_until

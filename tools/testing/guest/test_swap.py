@@ -3,7 +3,7 @@
 
 import pytest
 
-from plugsched.vmlinux import Vmlinux
+from plugsched.kernel.vmlinux import Vmlinux
 from scripts.kernel import build
 from tools.testing import edits, measure
 from tools.testing.measure import CGROUPS, make_cgroups, run_times, start, wait_until

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from plugsched import host
+from plugsched.base import host
 from scripts.linux import ROOT, locate
 
 QUICK = "-DEBUG_INFO_DWARF_TOOLCHAIN_DEFAULT -DEBUG_INFO_BTF DEBUG_INFO_NONE WERROR"

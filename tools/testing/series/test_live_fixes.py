@@ -3,7 +3,7 @@
 
 import pytest
 
-from plugsched import host
+from plugsched.base import host
 from scripts import kernel
 from tools.testing import kernels
 from tools.testing.measure import Module, keep_core_scheduling_on

@@ -7,8 +7,8 @@ from functools import cache
 
 import pytest
 
-from plugsched import host
-from plugsched.target import Target
+from plugsched.base import host
+from plugsched.kernel.target import Target
 from scripts.linux import locate
 from tools.testing import kernels
 from tools.testing.measure import Module

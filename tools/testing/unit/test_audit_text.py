@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plugsched import host
+from plugsched.base import host
 from tools.testing.vm.programs import SCHEDAUDIT
 
 MAIN = """#include "schedaudit.h"

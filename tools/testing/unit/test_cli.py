@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plugsched import workspace
-from plugsched.build import module_name
-from plugsched.errors import Error
+from plugsched.author import workspace
+from plugsched.author.build import module_name
+from plugsched.base.errors import Error
 from tools.testing.kernels import try_plugsched
 
 FORMAT_1 = {"format": 1, "release": "6.12.1", "build_id": "ab", "kbuild": "/k", "vmlinux": "/v"}

@@ -7,7 +7,8 @@ import sys
 import click
 import pytest
 
-from plugsched import cli, host
+from plugsched.base import host
+from plugsched.commands.main import whole
 from scripts import manpage
 from scripts.linux import ROOT
 from tools.testing.kernels import try_plugsched
@@ -47,9 +48,9 @@ def test_bash_completes(prefix):
     assert host.run("bash", "-c", script, cwd=prefix, env=env) == "--trial\n"
 
 
-@pytest.mark.parametrize("name", cli.commands.commands)
+@pytest.mark.parametrize("name", whole().commands)
 def test_help_has_an_example_and_is_in_the_manual_page(name):
-    command, page = cli.commands.commands[name], manpage.PATH.read_text()
+    command, page = whole().commands[name], manpage.PATH.read_text()
     assert f"plugsched {name}" in command.help.partition("Example:")[2]
     options = [option for option in command.params if isinstance(option, click.Option)]
     texts = [*command.help.replace("\b", "").split("\n"), *(option.help for option in options)]

@@ -4,8 +4,8 @@ from elftools.elf.elffile import ELFFile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from plugsched import elf
-from plugsched.errors import Error
+from plugsched.base import elf
+from plugsched.base.errors import Error
 
 names = st.from_regex(r"[a-z_.][a-z0-9_.,]{0,20}", fullmatch=True)
 u32 = st.integers(0, 2**32 - 1)

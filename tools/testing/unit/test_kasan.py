@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 import pytest
 
-from plugsched import elf, host, kasan
+from plugsched.base import elf, host
+from plugsched.objects import kasan
 
 SOURCE = """
 void use(const void *);

@@ -11,8 +11,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from plugsched import elf, host, modfile
-from plugsched.errors import Error
+from plugsched.base import elf, host
+from plugsched.base.errors import Error
+from plugsched.operate import modfile
 from tools.testing.kernels import plugsched, try_plugsched
 
 OLD, NEW = "6.12.9+deb13-amd64", "6.12.10-1.el10_1~rc.x86_64"

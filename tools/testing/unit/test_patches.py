@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plugsched.errors import Error
+from plugsched.base.errors import Error
 from scripts.patches import Patch, parse
 
 line = st.text(st.characters(codec="utf-8", exclude_characters="\n"))

@@ -10,8 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from plugsched import diffs, host, mails, patching
-from plugsched.errors import Error
+from plugsched.base import host
+from plugsched.base.errors import Error
+from plugsched.edit import diffs, mails, patching
 
 OLD = "".join(f"line {n}\n" if n % 7 else "\n" for n in range(1, 41))
 NEW = OLD.replace("line 2\n", "two = \u00e9\n").replace("line 32\n", "-- x\n++ y\nFrom here\n")

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from plugsched import host
+from plugsched.base import host
 from scripts.linux import ROOT
 
 

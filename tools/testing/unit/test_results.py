@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plugsched.errors import Error
+from plugsched.base.errors import Error
 from tools.bench import report, results
 from tools.bench.figures import Figure
 

@@ -3,9 +3,10 @@
 
 import pytest
 
-from plugsched import elf, host, schedule
-from plugsched.atoms import Atom, Key, Kind, Ref
-from plugsched.errors import Error
+from plugsched.base import elf, host
+from plugsched.base.errors import Error
+from plugsched.emit import schedule
+from plugsched.objects.atoms import Atom, Key, Kind, Ref
 
 SWITCH = "call __switch_to_asm; mov %rax,%rdi; call finish_task_switch.isra.0"
 CHECK = "mov -0x18(%rbp),%rax; sub %gs:0x28,%rax"

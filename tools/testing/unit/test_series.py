@@ -3,9 +3,9 @@ import shutil
 
 import pytest
 
-from plugsched import host
-from plugsched.errors import Error
-from plugsched.host import git
+from plugsched.base import host
+from plugsched.base.errors import Error
+from plugsched.base.host import git
 from scripts import kernel, patches, series
 from scripts.linux import ROOT, Linux, locate
 

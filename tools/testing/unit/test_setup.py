@@ -2,7 +2,7 @@
 import re
 import shutil
 
-from plugsched import host
+from plugsched.base import host
 from scripts.linux import ROOT
 
 

@@ -5,8 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from plugsched import elf, verify
-from plugsched.atoms import Atom, Key, Kind, Ref
+from plugsched.analysis import verify
+from plugsched.base import elf
+from plugsched.objects.atoms import Atom, Key, Kind, Ref
 
 R_X86_64_PLT32 = 4
 

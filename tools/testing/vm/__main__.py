@@ -7,8 +7,8 @@ from pathlib import Path
 
 import click
 
-from plugsched import host
-from plugsched.errors import reported
+from plugsched.base import host
+from plugsched.base.errors import reported
 from scripts import kernel
 
 from . import initramfs

@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import TypeVar
 from unittest.mock import patch
 
-from plugsched import host
-from plugsched.errors import Error
+from plugsched.base import host
+from plugsched.base.errors import Error
 from scripts.linux import ROOT
 
 from . import console, initramfs

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
-from plugsched import host
-from plugsched.errors import Error
+from plugsched.base import host
+from plugsched.base.errors import Error
 
 from . import programs
 

@@ -5,8 +5,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from plugsched.emulator import BARE, KVM, QEMU, kvm_works
-from plugsched.errors import Error
+from plugsched.base.errors import Error
+from plugsched.guest.emulator import BARE, KVM, QEMU, kvm_works
 
 MAX_CPUS = 64  # NR_CPUS of the default kernel
 COUNTING = "count"  # each instruction takes one nanosecond of the guest's time

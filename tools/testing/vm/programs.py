@@ -4,7 +4,7 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from plugsched import host
+from plugsched.base import host
 from scripts.linux import ROOT, locate
 
 PROGRAMS = ROOT / "tools/testing/programs"

@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What every layer uses: errors, files, processes and ELF."""

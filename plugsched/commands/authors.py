@@ -1,0 +1,236 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The commands for those who write a scheduler."""
+
+import json
+import platform
+import re
+from pathlib import Path
+
+import click
+
+from plugsched.analysis import explain
+from plugsched.analysis.boundary import Boundary
+from plugsched.author import build as builder
+from plugsched.author import workspace
+from plugsched.base.errors import Error
+from plugsched.commands.shared import json_option, module_argument, print_names
+from plugsched.edit import mails
+from plugsched.guest import tryout
+from plugsched.kernel import debian
+from plugsched.kernel.target import Target, require_supported
+from plugsched.operate import modfile
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+_PATH = click.Path(path_type=Path)
+_EXISTING = click.Path(exists=True, path_type=Path)
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_directory = click.argument("directory", metavar="DIR", type=_PATH)
+
+
+commands = click.Group()
+
+
+@commands.command()
+@_directory
+@click.option(
+    "--kernel",
+    "release",
+    metavar="RELEASE",
+    help="As 'uname -r' prints it. "
+    "Its packages are downloaded if need be. Default: the running kernel.",
+)
+@click.option(
+    "--kernel-build",
+    "kbuild",
+    type=_EXISTING,
+    metavar="KBUILD_DIR",
+    help="The output tree of a kernel that you built.",
+)
+@click.option("--source", type=_EXISTING, help="The kernel's source tree or tarball.")
+@click.option("--vmlinux", type=_FILE, help="The kernel's unstripped vmlinux.")
+def init(
+    directory: Path,
+    release: str | None,
+    kbuild: Path | None,
+    source: Path | None,
+    vmlinux: Path | None,
+) -> None:
+    """Make DIR a git tree of a kernel's own kernel/sched.
+
+    \b
+    Example:
+      plugsched init work
+      plugsched init work --kernel-build ~/linux/output
+    """
+    if release is not None and kbuild:
+        raise click.UsageError("Give --kernel or --kernel-build, not both.")
+    workspace.require_vacant(directory)
+    if not kbuild:
+        release = platform.release() if release is None else release
+        require_supported(release)
+        if not re.fullmatch(r"[\w.+~-]+", release):
+            raise Error(f"{release!r} is not a kernel release. Give it as 'uname -r' prints it.")
+        kbuild = debian.headers(release)
+        # After 'make modules_install', the release leads to a whole build tree.
+        if not (kbuild / "vmlinux.o").exists():
+            vmlinux, source = vmlinux or debian.vmlinux(release), source or debian.source(release)
+    source = source or (kbuild / "source" if (kbuild / "source").exists() else kbuild)
+    target = Target(kbuild.resolve(), (vmlinux or kbuild / "vmlinux").resolve())
+
+    verified = workspace.create(directory.resolve(), target, source.resolve())
+    print(
+        f"{verified} functions match {target.release}. Edit {directory / 'kernel/sched'}, "
+        "then run 'plugsched build'."
+    )
+
+
+@commands.command()
+@_directory
+@click.option(
+    "--patch",
+    "patches",
+    type=click.Path(exists=True, path_type=Path),
+    multiple=True,
+    help="Apply this diff or mbox too, for this build only, or a directory of patches and new "
+    "source files. May be repeated.",
+)
+@click.option("--name", help="The module's name. Default: that of the output, or plugsched.")
+@click.option("-o", "--output", type=_PATH, metavar="FILE.ko", help="Default: NAME.ko.")
+@click.option("--sign", type=_FILE, nargs=2, metavar="KEY CERT", help="Sign the module.")
+def build(
+    directory: Path,
+    patches: tuple[Path, ...],
+    name: str | None,
+    output: Path | None,
+    sign: tuple[Path, Path] | None,
+) -> None:
+    """Build a scheduler module from DIR as it is now.
+
+    \b
+    Example:
+      plugsched build work -o mine.ko
+      plugsched build work --patch series.mbox --name fix --sign key.pem cert.pem
+    """
+    name = (output.stem if output else "plugsched") if name is None else name
+    module, output = builder.module_name(name), output or Path(f"{name}.ko")
+    work = workspace.load(directory)
+    plan = builder.build(work, output, module, patches, sign)
+
+    print_names("Changed functions", (key.name for key in plan.changed))
+    for title, keys in (
+        ("Added", plan.added & plan.private),
+        ("Removed", plan.removed),
+        ("Added, but left out as unused", plan.added - plan.private),
+    ):
+        if keys:
+            print_names(title, (key.name for key in keys))
+    print(
+        f"Wrote {output}: module {module} for {work.target.release}, "
+        f"which redirects {len(plan.redirected)} functions."
+    )
+
+
+def _show_all(found: Boundary, as_json: bool) -> None:
+    functions, fields = explain.functions(found).values(), explain.fields(found)
+    if as_json:
+        print(
+            json.dumps(
+                {
+                    "format": explain.FORMAT,
+                    "functions": [function.json() for function in functions],
+                    "fields": [{"name": name, "class": kind} for name, kind in fields.items()],
+                },
+                indent=2,
+            )
+        )
+        return
+    for title, kind, editable in (
+        ("interface functions, entered from outside", "interface", True),
+        ("internal functions, reached only from replaced code", "internal", True),
+        ("external functions that stay unless edited", "external", True),
+        ("external functions that cannot be edited", "external", False),
+    ):
+        print_names(title, (f.name for f in functions if (f.kind, f.editable) == (kind, editable)))
+    for kind in ("private", "shared"):
+        print_names(f"{kind} fields", (name for name in fields if fields[name] == kind))
+
+
+def _show_one(found: Boundary, name: str, as_json: bool) -> None:
+    function, holders = explain.lookup(found, name)
+    if as_json:
+        extra = {"compiled_into": [holder.json() for holder in holders]}
+        print(json.dumps({"format": explain.FORMAT, **function.json(), **extra}, indent=2))
+        return
+    verdict = "can be edited" if function.editable else "cannot be edited"
+    print(f"{function.name} ({function.file}) is {function.kind} and {verdict}:\n  {function.why}")
+    if holders != [function]:
+        print("Its code is in:")
+        for holder in holders:
+            print(f"  {holder.name}, {holder.kind}: {holder.why}")
+
+
+@commands.command()
+@_directory
+@click.argument("function", required=False)
+@json_option
+def boundary(directory: Path, function: str | None, as_json: bool) -> None:
+    """Show what the module replaces, or explain one FUNCTION.
+
+    \b
+    Example:
+      plugsched boundary work update_curr
+    """
+    found = workspace.load(directory).boundary()
+    if function is None:
+        _show_all(found, as_json)
+    else:
+        _show_one(found, function, as_json)
+
+
+@commands.command("try")
+@module_argument
+@click.argument("command", nargs=-1, metavar="[-- COMMAND...]")
+@click.option(
+    "--kernel-build",
+    "kbuild",
+    type=_EXISTING,
+    metavar="KBUILD_DIR",
+    help="The output tree of the module's kernel, if the module was built elsewhere.",
+)
+@click.option("--cpus", type=click.IntRange(1, 255), default=2, metavar="N", help="Default: 2.")
+@click.option(
+    "--memory", type=click.IntRange(256), default=1024, metavar="MIB", help="Default: 1024."
+)
+def try_(path: Path, command: tuple[str, ...], kbuild: Path | None, cpus: int, memory: int) -> None:
+    """Boot a module's kernel in a guest, load it, and run a shell or COMMAND.
+
+    The guest sees your files. It can write only to the current directory. The exit status is
+    that of COMMAND. This needs QEMU, and no root.
+
+    \b
+    Example:
+      plugsched try mine.ko
+      plugsched try mine.ko -- hackbench -g 2
+    """
+    raise SystemExit(tryout.run(modfile.read(path), command, kbuild, cpus, memory))
+
+
+@commands.command()
+@click.argument("name", required=False)
+def examples(name: str | None) -> None:
+    """List the example schedulers, or print the path of one.
+
+    \b
+    Example:
+      plugsched build work --patch "$(plugsched examples bvt)" -o bvt.ko
+    """
+    found = {path.stem: path for path in sorted(EXAMPLES.iterdir())}
+    if name is None:
+        for stem, path in found.items():
+            patch = min(path.glob("*.patch")) if path.is_dir() else path
+            print(f"{stem:10}{mails.split(patch.read_bytes())[0].subject}")
+    elif name in found:
+        print(found[name])
+    else:
+        raise Error(f"There is no example {name!r}. Choose from: {', '.join(found)}.")

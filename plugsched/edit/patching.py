@@ -1,0 +1,157 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Apply the user's patches to a staged copy of kernel/sched."""
+
+import posixpath
+import re
+import shutil
+from pathlib import Path
+
+from plugsched.base import host
+from plugsched.base.errors import Error, note
+from plugsched.edit import diffs, mails
+from plugsched.edit.diffs import FileDiff, Hunk
+from plugsched.kernel.scope import SCHED
+
+MAX_PATCH_BYTES = 16 << 20
+
+_IN_SCHEDULER = re.compile(r"(?:^|/)(kernel/sched/[\w./+-]+)$")
+_HARMLESS = re.compile(r"(?:^|/)((?:Documentation|tools/testing/selftests)/.*|MAINTAINERS$)")
+_LINUX_DIRECTORY = re.compile(
+    r"(?:^|/)(arch|block|certs|crypto|drivers|fs|include|init|io_uring|ipc|kernel|lib|mm|net"
+    r"|rust|samples|scripts|security|sound|tools|virt)/"
+)
+
+
+def _in_scheduler(written: str | None, stage: Path, other: str | None = None) -> str | None:
+    """The path from the top of Linux, if it means a file of kernel/sched.
+
+    `other` is the diff's other name for the file.
+    """
+    path = posixpath.normpath(written or ".")
+    if match := _IN_SCHEDULER.search(path):
+        return match.group(1)
+    # Where the two names differ in a directory, what leads up to that is not part of Linux.
+    parts, others = path.split("/"), posixpath.normpath(other or path).split("/")
+    differing = [n for n, (a, b) in enumerate(zip(parts[:-1], others[:-1], strict=False)) if a != b]
+    path = "/".join(parts[differing[0] + 1 :]) if differing else path
+    # A diff that was made inside kernel/sched, or between two copies of it.
+    name = re.fullmatch(r"(?:.*/)?(\w{1,100}\.[ch])(?:\.\w+|~)?", path)
+    if name and not _LINUX_DIRECTORY.search(path) and (stage / SCHED / name.group(1)).exists():
+        return f"{SCHED}/{name.group(1)}"
+    return None
+
+
+def _paths(diff: FileDiff, stage: Path) -> tuple[str | None, str | None] | None:
+    """The old and the new path, or None if the diff is of another part of Linux."""
+    if diff.move:
+        old, new = _in_scheduler(diff.old, stage), _in_scheduler(diff.new, stage)
+        return (old, new) if old and new else None
+    old, new = _in_scheduler(diff.old, stage, diff.new), _in_scheduler(diff.new, stage, diff.old)
+    # diff names the same file twice, as in fair.c.orig and fair.c.
+    names = [path for path in (new, old) if path]
+    if not names:
+        return None
+    path = next((name for name in names if (stage / name).exists()), names[0])
+    is_added = not (stage / path).exists() and [hunk.start for hunk in diff.hunks] == [0]
+    return (path if diff.old and not is_added else None), (path if diff.new else None)
+
+
+def _for_git(diff: FileDiff, old: str | None, new: str | None, hunks: list[Hunk]) -> str:
+    lines = [f"diff --git a/{old or new} b/{new or old}"]
+    if diff.move:
+        lines += [f"{diff.move} from {old}", f"{diff.move} to {new}"]
+    elif not old or not new:
+        lines += [f"{'deleted' if old else 'new'} file mode 100644"]
+    if hunks:
+        lines += [f"--- a/{old}" if old else "--- /dev/null"]
+        lines += [f"+++ b/{new}" if new else "+++ /dev/null"]
+        lines += [line for hunk in hunks for line in (hunk.header, *hunk.lines)]
+    return "\n".join(lines) + "\n"
+
+
+def _apply_file(diff: FileDiff, old: str | None, new: str | None, stage: Path, origin: str) -> None:
+    if diff.binary:
+        raise Error(f"{origin} has binary data for {new or old}. Remove that part.")
+    if old == new and not diff.hunks:
+        return  # a new mode
+    has_context = any(line[0] == " " for hunk in diff.hunks for line in hunk.lines)
+
+    def complaint(hunks: list[Hunk], *options: str) -> str:
+        options += ("--whitespace=nowarn",) + (() if has_context else ("--unidiff-zero",))
+        done = host.try_git(stage, "apply", *options, stdin=_for_git(diff, old, new, hunks))
+        return done.stderr.strip().split("\n")[-1].split(": ")[-1] if done.returncode else ""
+
+    if not (reason := complaint(diff.hunks)):
+        return
+    counts = range(1, len(diff.hunks) + 1)
+    failed = next((n for n in counts if complaint(diff.hunks[:n], "--check")), None)
+    where = f"hunk {failed} ({diff.hunks[failed - 1].header}) of " if failed else ""
+    if not complaint(diff.hunks, "--check", "--reverse"):
+        reason = "the source has that change already"
+    raise Error(
+        f"{origin} does not apply at {where}{old or new}: "
+        f"{reason.replace('patch does not apply', 'the source differs there')}. "
+        "Rebase it on the workspace's source."
+    )
+
+
+def _apply_diff(diff: FileDiff, stage: Path, origin: str) -> bool:
+    """Returns whether it concerned the scheduler."""
+    if paths := _paths(diff, stage):
+        _apply_file(diff, *paths, stage, origin)
+        return True
+    outside = [path for path in (diff.new, diff.old) if path and not _in_scheduler(path, stage)]
+    name = re.sub(r"^[ab]/", "", posixpath.normpath(outside[0] if outside else "/dev/null"))
+    if harmless := _HARMLESS.search(name):
+        note(f"Skipped {harmless.group(1)} in {origin}: it is no part of a module.")
+        return False
+    where = f" in hunk 1 ({diff.hunks[0].header})" if diff.hunks else ""
+    raise Error(
+        f"{origin} changes {name}{where}, but only kernel/sched/ can be replaced. "
+        "Remove that part, or give paths as a/kernel/sched/FILE."
+    )
+
+
+def _apply_patch(patch: Path, stage: Path) -> list[str]:
+    with patch.open("rb") as file:
+        data = file.read(MAX_PATCH_BYTES + 1)
+    if len(data) > MAX_PATCH_BYTES:
+        raise Error(f"{patch} is over {MAX_PATCH_BYTES >> 20} MiB. Give only kernel/sched's part.")
+
+    found, subjects, is_patch = mails.split(data), [], False
+    for number, mail in enumerate(found, start=1):
+        origin = f"{patch}, mail {number} ({mail.subject!r})," if len(found) > 1 else str(patch)
+        try:
+            files = diffs.parse(mail.text)
+        except Error as error:
+            raise Error(f"{origin} is damaged: {error}. Save or make it again.") from None
+        is_patch |= bool(files)
+        if sum(_apply_diff(diff, stage, origin) for diff in files) and mail.subject:
+            subjects.append(mail.subject)
+    if not is_patch:
+        raise Error(f"{patch} is not a patch. Make one with 'git diff' or 'diff -u'.")
+    return subjects
+
+
+def _apply_directory(directory: Path, stage: Path) -> list[str]:
+    """Its source files are new in kernel/sched, and its patches make use of them."""
+    found = {path for path in directory.iterdir() if path.suffix in (".patch", ".diff", ".mbox")}
+    # git format-patch names it so, and it has no diff.
+    patches = sorted(found - set(directory.glob("*0000-cover-letter.*")))
+    if not patches:
+        raise Error(f"{directory} has no *.patch file. Give --patch a file, or add one there.")
+    for source in sorted(directory.glob("*.[ch]")):
+        target = stage / SCHED / source.name
+        if target.exists():
+            raise Error(
+                f"{directory} adds {source.name}, which this scheduler has already. "
+                "Change an existing file with a patch."
+            )
+        shutil.copyfile(source, target)
+    return [subject for patch in patches for subject in _apply_patch(patch, stage)]
+
+
+def apply(path: Path, stage: Path) -> list[str]:
+    """Apply a file or a directory, and return the subjects. `stage` is spoilt on failure."""
+    host.git(stage, "init", "-q")  # or git would apply patches to a repository further up
+    return (_apply_directory if path.is_dir() else _apply_patch)(path, stage)

@@ -1,0 +1,83 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Stage 5: link the extracted scheduler with the runtime, through Kbuild and objtool."""
+
+import re
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from plugsched.analysis import reach, verify
+from plugsched.analysis.boundary import SCHEDULE
+from plugsched.analysis.plan import Plan
+from plugsched.base import host
+from plugsched.base.errors import Error
+from plugsched.emit import klp, schedule, tables
+from plugsched.emit.extract import Extracted
+from plugsched.kernel.target import Target
+from plugsched.objects.collect import RUNTIME, kernel_key
+
+_VMLINUX_SCHEDULE = "vmlinux.__schedule"
+_COMMON = sorted(path.stem for path in RUNTIME.glob("*.c"))
+
+
+def _stage_runtime(baseline: Path, stage: Path, name: str) -> Path:
+    """The runtime is compiled with the headers of the unedited kernel/sched."""
+    shutil.copytree(baseline, stage, dirs_exist_ok=True)
+    runtime = stage / "runtime"
+    shutil.copytree(RUNTIME, runtime, copy_function=shutil.copyfile)
+    runtime.chmod(0o755)
+    (stage / "Kbuild").write_text(
+        f"plugsched-name := {name}\nplugsched-common := {' '.join(_COMMON)}\n"
+        "include $(src)/runtime/Kbuild\n"
+    )
+    return runtime
+
+
+def _require_objtools_approval(warnings: str) -> None:
+    """Without it the unwind tables are unsound, and so is stack inspection."""
+    if complaints := re.findall(r"^.*objtool.*", warnings, re.MULTILINE):
+        shown = host.tail("\n".join(complaints))
+        raise Error(f"objtool rejects the module. Rework the code that it names:\n{shown}")
+
+
+def _common_objects(target: Target, baseline: Path) -> Path:
+    def fill(new: Path) -> None:
+        with host.scratch() as stage:
+            _stage_runtime(baseline, stage, "plugsched")
+            goals = [f"runtime/{name}.o" for name in _COMMON]
+            failure = f"The runtime does not compile for {target.release}."
+            _require_objtools_approval(target.make(stage, *goals, failure=failure))
+            for goal in goals:
+                (stage / goal).rename(new / Path(goal).with_suffix(".compiled").name)
+
+    key = host.digest(kernel_key(target), *map(host.tree_digest, (RUNTIME, baseline)))
+    return host.cached(host.cache("runtime") / key, fill)
+
+
+def link(
+    target: Target,
+    plan: Plan,
+    extracted: Extracted,
+    baseline: Path,
+    stage: Path,
+    name: str,
+    subjects: Sequence[str],
+) -> bytes:
+    """Works in `stage`. `subjects` are those of the patches, for the modinfo."""
+    kernel, runtime = plan.boundary.kernel, _stage_runtime(baseline, stage, name)
+    old_schedule = kernel.program.functions[SCHEDULE]
+    bodies = reach.retired_bodies(plan)
+    reach.check(kernel.vmlinux, bodies)
+
+    for compiled in _common_objects(target, baseline).iterdir():
+        shutil.copy(compiled, runtime)
+        (runtime / f"{compiled.stem}.c").unlink()
+    (runtime / "scheduler.extracted").write_bytes(extracted.content)
+    (runtime / "target.c").write_text(tables.target_source(plan, extracted, bodies, subjects))
+    frame = schedule.frame(old_schedule)
+    switch = (verify.shifts(kernel, old_schedule) or {}).get(frame.switch, frame.switch)
+    (runtime / "frame.inc").write_text(tables.frame_source(frame, f"{_VMLINUX_SCHEDULE}+{switch}"))
+    _require_objtools_approval(target.make_modules(stage, failure="The module does not link."))
+
+    imports = extracted.imports | {_VMLINUX_SCHEDULE: kernel.places[old_schedule]}
+    return klp.convert(stage / f"{name}.ko", kernel.vmlinux, target.exported, imports)
