@@ -74,7 +74,7 @@ static int run_phases(void *arg)
 	sync_core();
 
 	if (sw->enter && !part)
-		plugsched_trial_begin();
+		sw->observer->begin();
 
 	plugsched_enqueue_all(&tasks);
 	finish_phase(pause, PLUGSCHED_ENQUEUE);
@@ -125,7 +125,7 @@ int plugsched_pause(struct plugsched_switch *sw)
 static void unmap(struct plugsched_switch *sw)
 {
 	if (sw->enter)
-		plugsched_text_unmap();
+		plugsched_alias_unmap();
 	if (sw->from)
 		sw->from->unmap();
 }
@@ -136,7 +136,7 @@ int plugsched_pause_prepare(struct plugsched_switch *sw)
 	int err = sw->from ? sw->from->map() : 0;
 
 	if (!err && sw->enter)
-		err = plugsched_text_map();
+		err = plugsched_alias_map();
 	if (!err)
 		err = plugsched_stacks_begin(sw);
 	if (err)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The way back from a scheduler that fails its trial to the one that it replaced. */
+/* Offer a way back to this scheduler, for a successor that fails its trial. */
 #include <linux/livepatch.h>
 
 #include "runtime.h"
@@ -30,21 +30,4 @@ int plugsched_resume_init(void)
 void plugsched_resume_exit(void)
 {
 	klp_shadow_free(THIS_MODULE, PLUGSCHED_RESUME_ID, NULL);
-}
-
-/* The running scheduler's module, with a reference, or NULL if it offers no way back. */
-struct module *plugsched_get_resumable(plugsched_resume_t *resume)
-{
-	struct plugsched_record *record = klp_shadow_get(&klp_mutex, PLUGSCHED_RECORD_ID);
-	struct module *module = record && record->running ? record->running->module : NULL;
-	struct plugsched_offer *offer = module ? klp_shadow_get(module, PLUGSCHED_RESUME_ID) : NULL;
-
-	lockdep_assert_held(&klp_mutex);
-
-	if (!offer || offer->unconfirmed() || !try_module_get(module))
-		return NULL;
-
-	*resume = offer->resume;
-
-	return module;
 }

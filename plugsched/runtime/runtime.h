@@ -35,7 +35,14 @@ struct plugsched_attempt {
 	char		obstacle[192];
 };
 
+/* How the layers above a switch learn that this scheduler runs, and that it has stopped. */
+struct plugsched_observer {
+	void (*begin)(void);	/* in the pause, on one CPU, while the queues are empty */
+	void (*end)(void);	/* after the pause, whichever module's it was */
+};
+
 struct plugsched_switch {
+	const struct plugsched_observer *observer;
 	const struct plugsched_scheduler *from;	/* NULL for the built-in one */
 	bool		enter;			/* else go to the built-in one */
 
@@ -56,20 +63,87 @@ static inline void plugsched_copy_comm(char *name, const struct task_struct *p)
 		*name = isascii(*name) && isprint(*name) ? *name : '?';
 }
 
-/* main.c */
-int plugsched_set_enabled(bool enabled);
+/*
+ * Every file has a section below, from the lowest layer to the highest. A file
+ * uses only the sections that come before its own, and reaches the later ones
+ * through callbacks alone. test_runtime_layers.py holds the code to this order.
+ */
 
-/* trial.c */
+/* Layer 1: the parts of the kernel that a switch reads and changes. */
+
+/* record.c */
+struct plugsched_record *plugsched_record_open(void);
+void plugsched_record_close(struct plugsched_record *record);
+bool plugsched_running(void);
+struct module *plugsched_get_resumable(plugsched_resume_t *resume);
+
+/* alias.c */
+struct jump_entry;
+
+int plugsched_alias_map(void);
+void plugsched_alias_unmap(void);
+void *plugsched_alias_text(u32 offset);
+struct jump_entry *plugsched_alias_label(struct jump_entry *entry);
+
+/* traps.c */
+int plugsched_traps_init(void);
+void plugsched_traps_exit(void);
+void plugsched_traps_write(bool set);
+
+/* text.c */
+int plugsched_text_init(void);
+void plugsched_text_exit(void);
+void plugsched_text_redirect(unsigned int part, unsigned int parts);
+int plugsched_text_check_restore(void);
+void plugsched_text_restore(unsigned int part, unsigned int parts);
+
+/* queues.c */
+void plugsched_visit_queued(void (*fn)(struct task_struct *p, void *arg), void *arg);
+unsigned int plugsched_dequeue_all(struct list_head *tasks);
+void plugsched_enqueue_all(struct list_head *tasks);
+
+/* stacks.c */
+int plugsched_stacks_begin(struct plugsched_switch *sw);
+bool plugsched_stacks_overflowed(void);
+void plugsched_stacks_rewind(void);
+void plugsched_stacks_inspect(struct plugsched_switch *sw);
+void plugsched_stacks_end(void);
+u64 plugsched_first_stopped(void);
+
+/* probes.c */
+int plugsched_probes_init(void);
+void plugsched_probes_exit(void);
+int plugsched_probes_check(struct plugsched_switch *sw);
+void plugsched_probes_warn(void);
+void plugsched_probes_forbid(void);
+void plugsched_probes_allow(void);
+
+/* ext.c */
+int plugsched_ext_exclude(struct plugsched_switch *sw);
+void plugsched_ext_admit(void);
+
+/* state.c */
+void plugsched_state_release(void);
+
+/* Layer 2: one switch. It knows nothing of trials. */
+
+/* pause.c */
+int plugsched_pause_prepare(struct plugsched_switch *sw);
+int plugsched_pause(struct plugsched_switch *sw);
+void plugsched_pause_finish(struct plugsched_switch *sw);
+
+/* switch.c */
+int plugsched_switch(struct plugsched_switch *sw, unsigned int timeout_ms);
+
+/* request.c */
+int plugsched_request(bool enabled, const struct plugsched_observer *observer);
+ssize_t plugsched_request_show(char *buf);
+ssize_t plugsched_request_show_pause(char *buf);
+
+/* Layer 3: trials, which watch a scheduler and switch back if it fails. */
+
 #define PLUGSCHED_MAX_TRIAL	86400
 #define PLUGSCHED_UNDO_PRIO	(MAX_RT_PRIO - 2)
-
-int plugsched_trial_start(unsigned int seconds);
-void plugsched_trial_begin(void);
-int plugsched_trial_confirm(void);
-void plugsched_trial_end(void);
-void plugsched_trial_reap(void);
-bool plugsched_trial_unconfirmed(void);
-ssize_t plugsched_trial_show(char *buf);
 
 /* waits.c */
 struct plugsched_scan {
@@ -88,61 +162,20 @@ void plugsched_waits_forget(void);
 unsigned int plugsched_rescue(unsigned int elapsed_ms);
 void plugsched_rescue_end(void);
 
+/* trial.c */
+int plugsched_set_enabled(bool enabled);
+int plugsched_trial_start(unsigned int seconds);
+int plugsched_trial_confirm(void);
+void plugsched_trial_reap(void);
+bool plugsched_trial_unconfirmed(void);
+ssize_t plugsched_trial_show(char *buf);
+
+/* Layer 4: what the module offers to other modules, and to the operator. */
+
 /* resume.c */
 int plugsched_resume_init(void);
 void plugsched_resume_exit(void);
-struct module *plugsched_get_resumable(plugsched_resume_t *resume);
 
-/* switch.c */
-bool plugsched_running(void);
-int plugsched_switch(struct plugsched_switch *sw, unsigned int timeout_ms);
-
-/* pause.c */
-int plugsched_pause_prepare(struct plugsched_switch *sw);
-int plugsched_pause(struct plugsched_switch *sw);
-void plugsched_pause_finish(struct plugsched_switch *sw);
-
-/* stacks.c */
-int plugsched_stacks_begin(struct plugsched_switch *sw);
-bool plugsched_stacks_overflowed(void);
-void plugsched_stacks_rewind(void);
-void plugsched_stacks_inspect(struct plugsched_switch *sw);
-void plugsched_stacks_end(void);
-u64 plugsched_first_stopped(void);
-
-/* queues.c */
-void plugsched_visit_queued(void (*fn)(struct task_struct *p, void *arg), void *arg);
-unsigned int plugsched_dequeue_all(struct list_head *tasks);
-void plugsched_enqueue_all(struct list_head *tasks);
-
-/* text.c */
-int plugsched_text_init(void);
-void plugsched_text_exit(void);
-int plugsched_text_map(void);
-void plugsched_text_unmap(void);
-void *plugsched_text_writable(u32 offset);
-void plugsched_text_redirect(unsigned int part, unsigned int parts);
-int plugsched_text_check_restore(void);
-void plugsched_text_restore(unsigned int part, unsigned int parts);
-
-/* traps.c */
-int plugsched_traps_init(void);
-void plugsched_traps_exit(void);
-void plugsched_traps_write(bool set);
-
-/* ext.c */
-int plugsched_ext_exclude(struct plugsched_switch *sw);
-void plugsched_ext_admit(void);
-
-/* state.c */
-void plugsched_state_release(void);
-
-/* probes.c */
-int plugsched_probes_init(void);
-void plugsched_probes_exit(void);
-int plugsched_probes_check(struct plugsched_switch *sw);
-void plugsched_probes_warn(void);
-void plugsched_probes_forbid(void);
-void plugsched_probes_allow(void);
+/* main.c */
 
 #endif /* _PLUGSCHED_RUNTIME_H */

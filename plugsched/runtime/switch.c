@@ -1,14 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Switch between this module's scheduler and whichever one runs: the hooks, the
- * retries, and the record through which modules find each other.
+ * Switch between this module's scheduler and whichever one runs: the hooks and
+ * the retries.
  *
  * All of it runs under klp_mutex, which every runtime can name and which also
  * keeps livepatches still.
  */
 #include <linux/delay.h>
 #include <linux/kprobes.h>
-#include <linux/livepatch.h>
 
 #include "internals.h"
 #include "plugsched.h"
@@ -17,6 +16,9 @@
 #define MAX_BACKOFF_MS		200
 #define TRIES_WITH_PREEMPTION	2
 #define TRIES_PER_PREPARATION	16
+
+/* That of the latest switch to this scheduler. Another runtime may be the one to end it. */
+static const struct plugsched_observer *observer;
 
 int __weak plugsched_setup(void)
 {
@@ -40,28 +42,19 @@ static void teardown(void)
 
 static void retire(void)
 {
-	plugsched_trial_end();
+	observer->end();
 	plugsched_probes_allow();
 	teardown();
 }
 
 static struct plugsched_scheduler self = {
 	.module		= THIS_MODULE,
-	.map		= plugsched_text_map,
+	.map		= plugsched_alias_map,
 	.check_restore	= plugsched_text_check_restore,
 	.restore	= plugsched_text_restore,
-	.unmap		= plugsched_text_unmap,
+	.unmap		= plugsched_alias_unmap,
 	.retire		= retire,
 };
-
-bool plugsched_running(void)
-{
-	struct plugsched_record *record = klp_shadow_get(&klp_mutex, PLUGSCHED_RECORD_ID);
-
-	lockdep_assert_held(&klp_mutex);
-
-	return record && record->running == &self;
-}
 
 /*
  * With full preemption, a waker is preempted right where the scheduler enables
@@ -125,6 +118,7 @@ static int enter(struct plugsched_switch *sw, unsigned long deadline)
 
 	self.text_start = (unsigned long)plugsched_text;
 	self.text_end = self.text_start + plugsched_text_size;
+	observer = sw->observer;
 
 	/* rmmod must fail for as long as the kernel's text leads here. */
 	if (!try_module_get(THIS_MODULE))
@@ -195,15 +189,12 @@ int plugsched_switch(struct plugsched_switch *sw, unsigned int timeout_ms)
 
 	lockdep_assert_held(&klp_mutex);
 
-	record = klp_shadow_get_or_alloc(&klp_mutex, PLUGSCHED_RECORD_ID, sizeof(*record),
-					 GFP_KERNEL, NULL, NULL);
+	record = plugsched_record_open();
 	if (!record)
 		return -ENOMEM;
 
 	err = switch_recorded(sw, record, jiffies + msecs_to_jiffies(timeout_ms));
-
-	if (!record->running)
-		klp_shadow_free(&klp_mutex, PLUGSCHED_RECORD_ID, NULL);
+	plugsched_record_close(record);
 
 	return err;
 }

@@ -2,78 +2,18 @@
 /*
  * Write and remove the JMPs.
  *
- * text_poke() switches address spaces and flushes the TLB for every write,
- * which would dominate the pause. All writes go through one writable alias
- * instead, which exists only during an attempt. They happen with all CPUs
- * stopped, and never in code that an NMI runs.
+ * The writes happen with all CPUs stopped, and never in code that an NMI runs.
  */
 #include <linux/jump_label.h>
-#include <linux/mm.h>
 #include <linux/slab.h>
-#include <linux/vmalloc.h>
 #include <asm/nops.h>
 #include <asm/text-patching.h>
 
 #include "runtime.h"
 
-struct alias {
-	void	*start;
-	void	*mapping;
-};
-
-static struct alias text_alias, label_alias;
-
 /* The live bytes, not the build's: boot may have patched calls and returns. */
 static u8 (*saved)[JMP32_INSN_SIZE];
 static struct jump_entry **label_entries;
-
-static int alias_map(struct alias *alias, void *start, void *end)
-{
-	struct page **pages __free(kvfree) = NULL;
-	unsigned int i, count;
-
-	alias->start = PTR_ALIGN_DOWN(start, PAGE_SIZE);
-	count = DIV_ROUND_UP(end - alias->start, PAGE_SIZE);
-
-	pages = kvmalloc_array(count, sizeof(*pages), GFP_KERNEL);
-	if (!pages)
-		return -ENOMEM;
-
-	for (i = 0; i < count; i++)
-		pages[i] = virt_to_page(alias->start + i * PAGE_SIZE);
-
-	alias->mapping = vmap(pages, count, VM_MAP, PAGE_KERNEL);
-
-	return alias->mapping ? 0 : -ENOMEM;
-}
-
-static void *writable(const struct alias *alias, void *address)
-{
-	return alias->mapping + (address - alias->start);
-}
-
-void *plugsched_text_writable(u32 offset)
-{
-	return writable(&text_alias, plugsched_address(offset));
-}
-
-int plugsched_text_map(void)
-{
-	return alias_map(&text_alias, _text, _etext) ?:
-	       alias_map(&label_alias, __start___jump_table, __stop___jump_table);
-}
-
-/* Safe whether plugsched_text_map() succeeded, failed or was never called. */
-void plugsched_text_unmap(void)
-{
-	vunmap(text_alias.mapping);
-	vunmap(label_alias.mapping);
-	text_alias.mapping = NULL;
-	label_alias.mapping = NULL;
-
-	/* vunmap() is lazy, and TLBs could keep kernel text writable. */
-	vm_unmap_aliases();
-}
 
 static void site_jump(const struct plugsched_site *site, u8 *insn)
 {
@@ -87,7 +27,7 @@ static void site_jump(const struct plugsched_site *site, u8 *insn)
  */
 static void label_suspend(struct jump_entry *entry)
 {
-	jump_entry_set_init(writable(&label_alias, entry), true);
+	jump_entry_set_init(plugsched_alias_label(entry), true);
 }
 
 /* Its key may have flipped meanwhile. */
@@ -102,8 +42,8 @@ static void label_resume(struct jump_entry *entry, unsigned int size)
 	else
 		memcpy(insn, x86_nops[size], size);
 
-	memcpy(writable(&text_alias, code), insn, size);
-	jump_entry_set_init(writable(&label_alias, entry), false);
+	memcpy(plugsched_alias_text(code - plugsched_address(0)), insn, size);
+	jump_entry_set_init(plugsched_alias_label(entry), false);
 }
 
 /* The sites are dealt out in @parts runs, one for each CPU. */
@@ -127,7 +67,7 @@ void plugsched_text_redirect(unsigned int part, unsigned int parts)
 
 		memcpy(saved[i], address, sizeof(insn));
 		site_jump(&plugsched_sites[i], insn);
-		memcpy(writable(&text_alias, address), insn, sizeof(insn));
+		memcpy(plugsched_alias_text(plugsched_sites[i].offset), insn, sizeof(insn));
 	}
 
 	if (part)
@@ -166,7 +106,7 @@ void plugsched_text_restore(unsigned int part, unsigned int parts)
 	for (i = first_site(part, parts); i < first_site(part + 1, parts); i++) {
 		const struct plugsched_site *site = &plugsched_sites[i];
 
-		memcpy(plugsched_text_writable(site->offset), saved[i], sizeof(saved[i]));
+		memcpy(plugsched_alias_text(site->offset), saved[i], sizeof(saved[i]));
 
 		for (label = 0; label < plugsched_nr_labels; label++) {
 			if (is_beneath(&plugsched_labels[label], site))

@@ -42,7 +42,7 @@ void plugsched_traps_write(bool set)
 	unsigned int i;
 
 	for (i = 0; trap && i < plugsched_nr_traps; i++) {
-		void *code = plugsched_text_writable(plugsched_traps[i].offset);
+		void *code = plugsched_alias_text(plugsched_traps[i].offset);
 		u32 size = plugsched_traps[i].size;
 
 		if (set) {

@@ -99,7 +99,7 @@ static bool has_failed(void)
 }
 
 /* In the pause that makes this scheduler run. Whoever asked may never run again. */
-void plugsched_trial_begin(void)
+static void on_begin(void)
 {
 	if (state() != TRIAL_ARMED) {
 		WRITE_ONCE(trial.outdated, true);
@@ -112,9 +112,17 @@ void plugsched_trial_begin(void)
 }
 
 /* This scheduler has stopped running. */
-void plugsched_trial_end(void)
+static void on_end(void)
 {
 	decide(TRIAL_ENDED);
+}
+
+/* Every switch comes this way, since any of them may begin, end or outdate a trial. */
+int plugsched_set_enabled(bool enabled)
+{
+	static const struct plugsched_observer observer = { .begin = on_begin, .end = on_end };
+
+	return plugsched_request(enabled, &observer);
 }
 
 bool plugsched_trial_unconfirmed(void)

@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Writable aliases of the kernel's text and of its jump table.
+ *
+ * text_poke() switches address spaces and flushes the TLB for every write,
+ * which would dominate the pause. All writes go through these aliases instead,
+ * which exist only during an attempt.
+ */
+#include <linux/jump_label.h>
+#include <linux/mm.h>
+#include <linux/slab.h>
+#include <linux/vmalloc.h>
+
+#include "runtime.h"
+
+struct alias {
+	void	*start;
+	void	*mapping;
+};
+
+static struct alias text_alias, label_alias;
+
+static int alias_map(struct alias *alias, void *start, void *end)
+{
+	struct page **pages __free(kvfree) = NULL;
+	unsigned int i, count;
+
+	alias->start = PTR_ALIGN_DOWN(start, PAGE_SIZE);
+	count = DIV_ROUND_UP(end - alias->start, PAGE_SIZE);
+
+	pages = kvmalloc_array(count, sizeof(*pages), GFP_KERNEL);
+	if (!pages)
+		return -ENOMEM;
+
+	for (i = 0; i < count; i++)
+		pages[i] = virt_to_page(alias->start + i * PAGE_SIZE);
+
+	alias->mapping = vmap(pages, count, VM_MAP, PAGE_KERNEL);
+
+	return alias->mapping ? 0 : -ENOMEM;
+}
+
+static void *writable(const struct alias *alias, void *address)
+{
+	return alias->mapping + (address - alias->start);
+}
+
+void *plugsched_alias_text(u32 offset)
+{
+	return writable(&text_alias, plugsched_address(offset));
+}
+
+struct jump_entry *plugsched_alias_label(struct jump_entry *entry)
+{
+	return writable(&label_alias, entry);
+}
+
+int plugsched_alias_map(void)
+{
+	return alias_map(&text_alias, _text, _etext) ?:
+	       alias_map(&label_alias, __start___jump_table, __stop___jump_table);
+}
+
+/* Safe whether plugsched_alias_map() succeeded, failed or was never called. */
+void plugsched_alias_unmap(void)
+{
+	vunmap(text_alias.mapping);
+	vunmap(label_alias.mapping);
+	text_alias.mapping = NULL;
+	label_alias.mapping = NULL;
+
+	/* vunmap() is lazy, and TLBs could keep kernel text writable. */
+	vm_unmap_aliases();
+}
