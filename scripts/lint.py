@@ -39,16 +39,17 @@ def check() -> None:
                 *_files(".ci/run", "scripts/*.sh", "plugsched/**/*.sh", "tools/**/*.sh"),
             ),
             # Only a person can sign off, and MAINTAINERS covers kernel/sched/ already.
+            # The source has no history to look a Fixes: tag up in.
             "checkpatch on the series": (
                 *checkpatch,
                 "--no-signoff",
-                "--ignore=FILE_PATH_CHANGES",
+                "--ignore=FILE_PATH_CHANGES,UNKNOWN_COMMIT_ID",
                 *exported,
             ),
             "checkpatch on the modules": (
                 *checkpatch,
                 "--file",
-                *_files("plugsched/runtime/**/*.[chS]", "plugsched/examples/[!s]*/*.c"),
+                *_files("plugsched/runtime/*.[chS]", "plugsched/examples/[!s]*/*.c"),
                 *_files("plugsched/examples/steal/*_module.c"),
                 *_files("tools/bench/*.c", "tools/testing/modules/*.[ch]"),
             ),

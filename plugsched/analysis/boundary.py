@@ -1,22 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Stage 3, for the unedited scheduler: which functions stay, and who enters the others."""
+"""For the unedited scheduler: which functions stay in vmlinux, and who enters the others."""
 
-import tomllib
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Set
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
-from pathlib import Path
-from typing import Any
 
-from plugsched.analysis import entries
+from plugsched.analysis import entries, sleep
 from plugsched.analysis.entries import Entry
+from plugsched.analysis.graph import callers_of, select, spread
+from plugsched.analysis.sleep import SCHEDULE as SCHEDULE
 from plugsched.analysis.verify import Kernel
-from plugsched.objects.atoms import Key, Program, is_clone, source_name
-from plugsched.objects.facts import in_scheduler
-
-SCHEDULE = Key("core", "__schedule")
-_RULES = Path(__file__).with_name("boundary.toml")
+from plugsched.base.errors import Error
+from plugsched.objects.atoms import Atom, Key, Program, is_clone
 
 
 @dataclass(frozen=True)
@@ -35,72 +29,58 @@ class Boundary:
     parked: dict[Key, Why]  # stay unless the edit changes them
     entries: dict[Key, Entry]
     no_entry: dict[Key, str]
-    entered: dict[Key, Why]  # from beyond kernel/sched, or through a pointer
+    entered: dict[Key, Why]  # from beyond the scope, or through a pointer
+    boot: Set[Key] = frozenset()  # those pinned ones that never run after boot
+    recurring: Set[Key] = frozenset()  # see the profile
+    sleeping: Set[int] = frozenset()  # the addresses of vmlinux's functions that can sleep
 
     def stays(self, key: Key) -> bool:
         return key in self.pinned or key in self.parked
 
 
-def callers_of(program: Program) -> dict[Key, list[Key]]:
-    callers = defaultdict(list)
-    for key, function in program.functions.items():
-        for used in function.callees():
-            callers[used].append(key)
-    return callers
-
-
-def spread(
-    seeds: Iterable[Key], neighbours: Callable[[Key], Iterable[Key]]
-) -> dict[Key, tuple[str, ...]]:
-    """Everything that `seeds` lead to, each with the names along a shortest way there."""
-    queue = sorted(seeds)
-    ways: dict[Key, tuple[str, ...]] = {key: (key.name,) for key in queue}
-    for key in queue:
-        for neighbour in sorted(neighbours(key)):
-            if neighbour not in ways:
-                ways[neighbour] = (*ways[key], neighbour.name)
-                queue.append(neighbour)
-    return ways
-
-
-def _matches(name: str, patterns: Iterable[str]) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in patterns)
-
-
-def _pinned(kernel: Kernel, rules: list[dict[str, Any]]) -> dict[Key, Why]:
+def _pinned(kernel: Kernel) -> dict[Key, Why]:
     program = kernel.program
-    functions = program.functions
     pinned = {
         key: Why("the architecture overrides this weak default")
-        for key in kernel.overridden & functions.keys()
+        for key in kernel.overridden & program.functions.keys()
     }
-    for rule in rules:
-        named = [
-            key
-            for key, atom in functions.items()
-            if atom.section in rule.get("sections", ())
-            or program.file(atom).removeprefix("kernel/sched/") in rule.get("files", ())
-            or _matches(source_name(key.name), rule.get("functions", ()))
-        ]
-        within = functions.keys() if rule.get("callees") else set[Key]()
-        ways = spread(named, lambda key: within & functions[key].callees())  # noqa: B023
-        for key, way in ways.items():
-            pinned.setdefault(key, Why(rule["reason"], way if len(way) > 1 else ()))
-    for key, atom in functions.items():
-        if any(note.section.startswith("runtime_") for p in atom.parts() for note in p.notes):
-            pinned.setdefault(key, Why("it has a run-time constant, which modules cannot have"))
+    for rule in program.profile.pinned:
+        for key, way in select(program, rule).items():
+            pinned.setdefault(key, Why(rule.reason, way if len(way) > 1 else ()))
+    for key in callers_of(program).get(SCHEDULE, ()):
+        pinned.setdefault(
+            key, Why("sleeping tasks have it on their stacks", (key.name, SCHEDULE.name))
+        )
     pinned.pop(SCHEDULE, None)  # only its lower half stays; see schedule.py
     return pinned
 
 
-def _sleepers(program: Program, patterns: list[str]) -> dict[Key, Why]:
-    callers = callers_of(program)
-    seeds = [key for key in callers if _matches(source_name(key.name), patterns)]
-    ways = spread(seeds, lambda key: set(callers.get(key, ())) - {SCHEDULE})
+def is_init(atom: Atom) -> bool:
+    return atom.section.startswith(".init.")
+
+
+def live(program: Program, roots: Set[Key]) -> set[Key]:
+    """All that can run or be used after boot, if vmlinux enters only `roots`."""
+    atoms = program.functions | program.variables
+    return set(
+        spread(atoms.keys() & {*roots, SCHEDULE}, lambda key: atoms.keys() & atoms[key].uses())
+    )
+
+
+def _boot_only(kernel: Kernel, roots: Set[Key]) -> dict[Key, Why]:
+    """The functions that are not __init, and yet run at boot or never."""
+    program, targets = kernel.program, kernel.vmlinux.boot_targets
+    functions = program.functions
+    registered = {name for section, name in program.registrations if section.startswith(".init")}
+    seeds = {key for key, atom in functions.items() if is_init(atom) or key.name in registered}
+    seeds |= {key for key, atom in functions.items() if kernel.places[atom].value in targets}
+    seeds |= {key for v in program.variables.values() if is_init(v) for key in v.uses()}
+    ways = spread(seeds & functions.keys(), lambda key: functions.keys() & functions[key].callees())
+    alive = live(program, roots)
     return {
-        key: Why("it can sleep", way[::-1] if len(way) > 1 else ())
+        key: Why("only boot calls it", way if len(way) > 1 else ())
         for key, way in ways.items()
-        if key in program.functions
+        if key not in alive
     }
 
 
@@ -115,13 +95,16 @@ def _entered(kernel: Kernel) -> dict[Key, Why]:
         key = public[address]
         outside = {f.name for f in map(vmlinux.function_at, sites) if f.value not in own}
         if outside:
-            entered[key] = Why("it is called from outside kernel/sched", (min(outside), key.name))
+            entered[key] = Why(
+                f"it is called from outside {program.profile.scope}", (min(outside), key.name)
+            )
         elif program.registrations[".export_symbol", key.name]:
             entered[key] = Why("it is exported to modules")
         elif vmlinux.is_stored(address):
             entered[key] = Why("vmlinux stores its address")
 
-    for variable in program.variables.values():
+    # A boot parameter's handler is called at boot. Other __initdata may be copied and kept.
+    for variable in (v for v in program.variables.values() if v.section != ".init.setup"):
         for key in variable.uses() & program.functions.keys():
             entered[key] = Why(f"{variable.name} holds its address")
     for key, taker in address_takers(program).items():
@@ -131,18 +114,24 @@ def _entered(kernel: Kernel) -> dict[Key, Why]:
 
 def address_takers(program: Program) -> dict[Key, str]:
     """For each function whose address the compiled code takes, a function that does."""
-    takers: dict[Key, str] = {}
-    for function in program.functions.values():
-        sources = program.facts[function.unit].functions
-        used = {key.name: key for key in function.uses() if key not in program.variables}
-        for name in filter(sources.__contains__, program.made_from(function)):
-            takers |= {used[taken]: name for taken in sources[name].addresses if taken in used}
-    return takers
+    return {
+        key: function.name
+        for function in program.functions.values()
+        for key in function.pointees() & program.functions.keys()
+    }
 
 
 def analyse(kernel: Kernel) -> Boundary:
-    program, rules = kernel.program, tomllib.loads(_RULES.read_text())
-    pinned = _pinned(kernel, rules["pinned"])
+    program, profile = kernel.program, kernel.program.profile
+    if SCHEDULE not in program.functions:
+        raise Error(f"{profile.scope}/core.c has no __schedule(). Give --source the kernel's own.")
+    needed = (key for key in program.functions if key.name in profile.runtime)
+    entered = dict.fromkeys(needed, Why("the runtime uses it")) | _entered(kernel)
+
+    pinned = _pinned(kernel)
+    inits = {key for key, atom in program.functions.items() if is_init(atom)}
+    boot_only = _boot_only(kernel, (entered.keys() | pinned.keys()) - inits)
+    pinned = boot_only | pinned
     found = {
         key: entries.find(kernel, atom)
         for key, atom in program.functions.items()
@@ -152,12 +141,14 @@ def analyse(kernel: Kernel) -> Boundary:
 
     parked = {key: Why(reason) for key, reason in no_entry.items()}
     for key in found:
-        if not is_clone(key.name) and not in_scheduler(program.file(program.functions[key])):
-            parked[key] = Why("it comes from a header outside kernel/sched")
-    sleepers = _sleepers(program, rules["sleeping"]["functions"])
-    parked |= {key: why for key, why in sleepers.items() if key in found}
+        if not is_clone(key.name) and not profile.scope.holds(program.file(program.functions[key])):
+            parked[key] = Why(f"it comes from a header outside {profile.scope}")
+    recurring = frozenset(select(program, profile.recurring))
+    sleeping = frozenset(sleep.in_vmlinux(kernel, recurring))
+    for key, way in sleep.sleepers(kernel, program, sleeping, recurring).items():
+        if key in found:
+            parked[key] = Why("it can sleep", way if len(way) > 1 else ())
 
     usable = {key: entry for key, entry in found.items() if isinstance(entry, Entry)}
-    needed = (key for key in program.functions if key.name in rules["runtime"]["functions"])
-    entered = dict.fromkeys(needed, Why("the runtime uses it")) | _entered(kernel)
-    return Boundary(kernel, pinned, parked, usable, no_entry, entered)
+    boot = frozenset(inits | boot_only.keys())
+    return Boundary(kernel, pinned, parked, usable, no_entry, entered, boot, recurring, sleeping)

@@ -1,14 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0
 """Find what an edit changed in the compiled code."""
 
+import re
 from collections.abc import Iterator
 
+from plugsched.analysis import differences as d
+from plugsched.arch.interface import LinePairs
+from plugsched.kernel.profile import LINUX_6_12, Profile
 from plugsched.objects.atoms import Atom, Key, Program
+from plugsched.objects.facts import Record
 
-_BUG_LINE = slice(8, 10)  # in a verbose struct bug_entry
-_BUG_ENTRY_SIZE = 12
-
-LinePairs = set[tuple[bytes, bytes]]
+_SPARE_FIELD = re.compile(r"(^|[_.])(reserved|unused|pad(ding)?)\d*($|_)")
 
 
 def moved_lines(old: Program, new: Program) -> LinePairs:
@@ -24,27 +26,12 @@ def moved_lines(old: Program, new: Program) -> LinePairs:
     return {(a.to_bytes(4, "little"), b.to_bytes(4, "little")) for a, b in pairs() if a != b}
 
 
-def same_code(old: bytes, new: bytes, lines: LinePairs) -> bool:
-    """Equal, apart from a moved __LINE__ that a `mov $imm32, %reg` loads."""
-    if old == new or len(old) != len(new):
-        return old == new
-    at = 0
-    while at < len(old):
-        is_mov = old[at] == new[at] and old[at] & 0xF8 == 0xB8
-        if is_mov and (old[at + 1 : at + 5], new[at + 1 : at + 5]) in lines:
-            at += 5
-        elif old[at] == new[at]:
-            at += 1
-        else:
-            return False
-    return True
-
-
-def _content(atom: Atom) -> bytes:
-    if atom.section == "__dyndbg":  # all that is not a pointer is a line number and flags
+def _content(atom: Atom, profile: Profile) -> bytes:
+    """Its bytes, without the line number that they may hold."""
+    if atom.section in profile.positions_only:
         return b""
-    if atom.section == "__bug_table" and len(atom.data) == _BUG_ENTRY_SIZE:
-        return atom.data[: _BUG_LINE.start] + atom.data[_BUG_LINE.stop :]
+    if atom.section == "__bug_table" and len(atom.refs) > 1:  # the second one is the file
+        return atom.data[: profile.bug_line.start] + atom.data[profile.bug_line.stop :]
     return atom.data
 
 
@@ -70,21 +57,102 @@ def _shape(parts: list[Atom]) -> list[object]:
     ]
 
 
-def same(old: Atom, new: Atom, lines: LinePairs) -> bool:
+def same(old: Atom, new: Atom, lines: LinePairs, profile: Profile = LINUX_6_12) -> bool:
     """Compare bytes, relocation targets and table entries."""
     before, after = old.parts(), new.parts()
     return _shape(before) == _shape(after) and all(
-        same_code(a.data, b.data, lines) if a.is_code else _content(a) == _content(b)
+        a.arch.same_code(a.data, b.data, lines)
+        if a.is_code
+        else _content(a, profile) == _content(b, profile)
         for a, b in zip(before, after, strict=True)
     )
 
 
+def _changed(
+    old: dict[Key, Atom], new: dict[Key, Atom], lines: LinePairs, profile: Profile
+) -> set[Key]:
+    return {key for key in old.keys() & new.keys() if not same(old[key], new[key], lines, profile)}
+
+
 def changed_functions(old: Program, new: Program) -> set[Key]:
-    lines = moved_lines(old, new)
-    both = old.functions.keys() & new.functions.keys()
-    return {key for key in both if not same(old.functions[key], new.functions[key], lines)}
+    return _changed(old.functions, new.functions, moved_lines(old, new), new.profile)
 
 
 def changed_variables(old: Program, new: Program) -> set[Key]:
+    return _changed(old.variables, new.variables, set(), new.profile)
+
+
+def _record_problem(old: Record, new: Record) -> str | None:
+    for name, place in sorted(old.fields.items(), key=lambda field: field[1]):
+        if name not in new.fields and not _SPARE_FIELD.search(name):
+            return f"has lost the field {name}"
+        if new.fields.get(name, place) != place:
+            return f"has the field {name} at another offset or size"
+    if old.size != new.size:
+        added = ", ".join(sorted(new.fields.keys() - old.fields.keys())) or "its alignment"
+        return f"went from {old.size} to {new.size} bytes, through {added}"
+    return None
+
+
+def types(old: Program, new: Program) -> Iterator[d.LayoutChanged | d.EnumeratorChanged]:
+    """A definition that has moved to another unit is compared all the same."""
+    records = {name: r for unit in old.facts.values() for name, r in unit.records.items()}
+    values = {name: n for unit in old.facts.values() for name, n in unit.enumerators.items()}
+    for unit, after in new.facts.items():
+        own = old.facts.get(unit)
+        before = records | own.records if own else records
+        for name, record in after.records.items():
+            if (
+                name in before
+                and record != before[name]
+                and (how := _record_problem(before[name], record))
+            ):
+                yield d.LayoutChanged(record.file, name, how)
+        numbers = values | own.enumerators if own else values
+        for name, value in after.enumerators.items():
+            if numbers.get(name, value) != value:
+                yield d.EnumeratorChanged(
+                    f"{new.profile.scope}/{unit}.c", name, numbers[name], value
+                )
+
+
+def _functions(old: Program, new: Program) -> Iterator[d.Difference]:
+    def signature(program: Program, key: Key) -> str | None:
+        source = program.source(program.functions[key])
+        return source.signature if source else None
+
+    yield from map(d.CodeChanged, changed_functions(old, new))
+    both = old.functions.keys() & new.functions.keys()
+    yield from (d.SignatureChanged(k) for k in both if signature(old, k) != signature(new, k))
+    yield from map(d.FunctionAdded, new.functions.keys() - both)
+    yield from map(d.FunctionRemoved, old.functions.keys() - both)
+
+
+def _aspect(old: Program, new: Program, key: Key) -> d.Aspect | None:
+    before, after = old.variables[key], new.variables[key]
+    if before.section != after.section:
+        return d.Aspect.SECTION
+    if not same(before, after, set(), new.profile):
+        return d.Aspect.VALUE
+    was, now = old.declaration(before), new.declaration(after)
+    if not was or not now:
+        return None
+    if was.type != now.type or _record_problem(
+        Record("", 0, was.fields), Record("", 0, now.fields)
+    ):
+        return d.Aspect.TYPE
+    return d.Aspect.ALIGNMENT if now.align > was.align else None
+
+
+def _variables(old: Program, new: Program) -> Iterator[d.Difference]:
     both = old.variables.keys() & new.variables.keys()
-    return {key for key in both if not same(old.variables[key], new.variables[key], set())}
+    yield from (d.VariableChanged(key, how) for key in both if (how := _aspect(old, new, key)))
+    yield from map(d.VariableAdded, new.variables.keys() - both)
+    yield from map(d.VariableRemoved, old.variables.keys() - both)
+
+
+def objects(old: Program, new: Program) -> list[d.Difference]:
+    """All that differs in the compiled code and data. identity.py has to match the keys first."""
+    entries = (new.registrations - old.registrations) + (old.registrations - new.registrations)
+    registrations = (d.RegistrationChanged(*entry) for entry in entries)
+    return [*_functions(old, new), *_variables(old, new), *registrations]

@@ -5,10 +5,10 @@ from collections import defaultdict
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-from plugsched.analysis.boundary import SCHEDULE, Boundary, Why, callers_of
+from plugsched.analysis.boundary import SCHEDULE, Boundary, Why
+from plugsched.analysis.graph import callers_of
 from plugsched.base.errors import Error
 from plugsched.objects.atoms import Key, is_clone, source_name
-from plugsched.objects.facts import in_scheduler
 
 FORMAT = 1
 
@@ -45,7 +45,7 @@ def _classify(boundary: Boundary, key: Key, callers: list[Key]) -> tuple[str, Wh
     if staying := sorted(filter(boundary.stays, callers)):
         return "interface", Why("code that stays calls it", (staying[0].name, key.name))
     if not callers:
-        return "internal", Why("nothing calls it after boot")
+        return "internal", Why("nothing calls it")
     return "internal", Why("only replaced code calls it", (min(callers).name, key.name))
 
 
@@ -72,11 +72,11 @@ def fields(boundary: Boundary) -> dict[str, str]:
     is_shared: dict[str, bool] = defaultdict(bool)
     for key, function in program.functions.items():
         sources = program.facts[function.unit].functions
-        stays = boundary.stays(key) and function.section != ".init.text"
+        stays = boundary.stays(key) and key not in boundary.boot
         for name in filter(sources.__contains__, program.made_from(function)):
             for field in sources[name].fields:
                 if record := records.get(field.split(".")[0]):
-                    is_shared[field] |= stays or not in_scheduler(record.file)
+                    is_shared[field] |= stays or not program.profile.scope.holds(record.file)
     return {field: "shared" if is_shared[field] else "private" for field in sorted(is_shared)}
 
 

@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Stage 3, for an edit: what the module holds, and what it redirects."""
+"""For an edit: what the module holds, and what it redirects."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from plugsched.analysis import compare
-from plugsched.analysis.boundary import Boundary, callers_of, spread
+from plugsched.analysis import differences as d
+from plugsched.analysis.boundary import Boundary
+from plugsched.analysis.graph import callers_of, spread
 from plugsched.objects.atoms import Key, Program
 
 HOOKS = {Key("", f"plugsched_{name}") for name in ("setup", "started", "teardown")}
@@ -12,6 +14,18 @@ SERVICES = {
     Key("", f"plugsched_{name}")
     for name in ("attach_to_tasks", "attach_to_groups", "task_state", "group_state")
 }
+
+
+@dataclass(frozen=True)
+class Effect:
+    """What the author has to know of an accepted edit. effect.py finds it."""
+
+    unapplied: list[str] = field(default_factory=list)  # parts that have no effect, and why
+    new_variables: list[str] = field(default_factory=list)
+    gone_variables: list[str] = field(default_factory=list)
+    not_derived: list[str] = field(default_factory=list)  # functions whose results stay stored
+    sleepers: list[str] = field(default_factory=list)  # functions that can hold a switch up
+    rebuilds_domains: bool = False
 
 
 @dataclass(frozen=True)
@@ -24,6 +38,8 @@ class Plan:
     resigned: set[Key]  # functions with a new signature
     redirected: set[Key]
     private: set[Key]  # functions and variables that only the module's own code can reach
+    differences: list[d.Difference] = field(default_factory=list)
+    effect: Effect = field(default_factory=Effect)
 
     @property
     def retired(self) -> set[Key]:
@@ -40,23 +56,15 @@ class Plan:
 
 
 def is_made_by_macro(key: Key) -> bool:
-    """Such as the flag of a WARN_ONCE(). An edit may renumber these within their function."""
+    """A guess from the name alone. identity.is_hidden() knows."""
     return ":_" in key.name
 
 
-def _resigned(old: Program, new: Program) -> set[Key]:
-    def signature(program: Program, key: Key) -> str | None:
-        source = program.source(program.functions[key])
-        return source.signature if source else None
-
-    both = old.functions.keys() & new.functions.keys()
-    return {key for key in both if signature(old, key) != signature(new, key)}
-
-
 def make(boundary: Boundary, new: Program) -> Plan:
-    old = boundary.kernel.program
-    added = new.functions.keys() - old.functions.keys()
-    resigned = _resigned(old, new)
+    differences = compare.objects(boundary.kernel.program, new)
+    added = {found.key for found in differences if isinstance(found, d.FunctionAdded)}
+    removed = {found.key for found in differences if isinstance(found, d.FunctionRemoved)}
+    resigned = {found.key for found in differences if isinstance(found, d.SignatureChanged)}
     callers = callers_of(new)
 
     def has_entry(key: Key) -> bool:
@@ -64,7 +72,7 @@ def make(boundary: Boundary, new: Program) -> Plan:
 
     # With no entry to redirect, a new version is reached only through new callers.
     ways = spread(
-        compare.changed_functions(old, new) | resigned,
+        {found.key for found in differences if isinstance(found, d.CodeChanged)} | resigned,
         lambda key: () if has_entry(key) or key in boundary.pinned else callers.get(key, ()),
     )
     changed = {key: way[::-1] for key, way in ways.items() if key not in added}
@@ -74,10 +82,9 @@ def make(boundary: Boundary, new: Program) -> Plan:
         if has_entry(key) and (key in changed or not boundary.stays(key))
     }
 
-    own = added | (changed.keys() - redirected) | (new.variables.keys() - old.variables.keys())
-    own |= set(filter(is_made_by_macro, compare.changed_variables(old, new)))
+    own = added | (changed.keys() - redirected)
+    own |= {found.key for found in differences if isinstance(found, d.VariableAdded)}
     atoms = new.functions | new.variables
     reachable = spread(redirected | (HOOKS & added), lambda key: atoms[key].uses() & own)
-    removed = old.functions.keys() - new.functions.keys()
     private = reachable.keys() - redirected
-    return Plan(boundary, new, changed, added, removed, resigned, redirected, private)
+    return Plan(boundary, new, changed, added, removed, resigned, redirected, private, differences)

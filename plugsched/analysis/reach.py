@@ -9,12 +9,9 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from iced_x86 import Decoder
-
 from plugsched.analysis.boundary import SCHEDULE
 from plugsched.analysis.plan import Plan
 from plugsched.analysis.verify import unshifted
-from plugsched.arch.x86 import code as x86
 from plugsched.base import elf
 from plugsched.base.errors import Error
 from plugsched.kernel.vmlinux import Vmlinux
@@ -42,9 +39,11 @@ class Body:
             return
         atom = self.atom
         spared = atom.jump_labels()
-        spared += [(at, x86.JMP_SIZE) for at in (*atom.static_calls(), *atom.noted("__mcount_loc"))]
-        spared += [(at, 1) for at in atom.noted(".smp_locks")]
-        at = atom.start + (0 if self.jump is None else self.jump + x86.JMP_SIZE)
+        spared += [
+            (at, atom.arch.jump_size) for at in (*atom.static_calls(), *atom.noted("__mcount_loc"))
+        ]
+        spared += [(at, 1) for at in atom.noted(atom.arch.rewritten_prefixes)]
+        at = atom.start + (0 if self.jump is None else self.jump + atom.arch.jump_size)
         end = atom.start + self.known
         for start, size in sorted([*(site for site in spared if site[0] < end), (end, 0)]):
             if start > at:
@@ -70,8 +69,8 @@ def retired_bodies(plan: Plan) -> list[Body]:
 def _is_instruction(vmlinux: Vmlinux, site: int, target: int) -> bool:
     """Whether the bytes at `site` really are a branch, and not part of another instruction."""
     function = vmlinux.function_at(site)
-    code = Decoder(64, vmlinux.content(function), ip=function.value)
-    return any(i.ip <= site < i.next_ip and i.near_branch_target == target for i in code)
+    code = vmlinux.arch.instructions(vmlinux.content(function), function.value)
+    return any(i.offset <= site < i.end and i.target == target for i in code)
 
 
 def check(vmlinux: Vmlinux, bodies: list[Body]) -> None:

@@ -1,203 +1,276 @@
 # SPDX-License-Identifier: GPL-2.0
 """Refuse each edit that could not take effect, or could not do so safely."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import assert_never
 
-from plugsched.analysis import compare
-from plugsched.analysis.boundary import address_takers
-from plugsched.analysis.plan import SERVICES, Plan, is_made_by_macro
-from plugsched.analysis.sections import VARIABLE_SECTIONS
-from plugsched.arch.x86 import code as x86
+from plugsched.analysis import compare, flags, identity
+from plugsched.analysis import differences as d
+from plugsched.analysis.plan import SERVICES, Plan
+from plugsched.analysis.versions import Version
 from plugsched.base import elf
 from plugsched.base.errors import Error
-from plugsched.objects.atoms import Atom, Key, Program, source_name
-from plugsched.objects.facts import Record
+from plugsched.edit.ctext import Tree
+from plugsched.kernel.profile import Handling, Profile
+from plugsched.objects.atoms import Atom, Key, Kind, Program, source_name
 
 _SHOWN = 20
-_SPARE_FIELD = re.compile(r"(^|_)(reserved|unused|pad(ding)?)\d*($|_)")
-_USE_HOOK = "Do that work in plugsched_setup() or plugsched_started()."
+_USE_HOOK = (
+    "Leave it as it was, and do that work in plugsched_setup() or plugsched_started(), "
+    "in new functions that are not __init."
+)
 
 
-def _record_problem(old: Record, new: Record) -> str | None:
-    for name, place in sorted(old.fields.items(), key=lambda field: field[1]):
-        if name not in new.fields and not _SPARE_FIELD.search(name):
-            return f"has lost the field {name}"
-        if new.fields.get(name, place) != place:
-            return f"has the field {name} at another offset or size"
-    if old.size != new.size:
-        added = ", ".join(sorted(new.fields.keys() - old.fields.keys())) or "its alignment"
-        return f"went from {old.size} to {new.size} bytes, through {added}"
+def _declaration(
+    found: d.LayoutChanged | d.EnumeratorChanged | d.FlagChanged | d.VariableUnclear,
+) -> str:
+    match found:
+        case d.LayoutChanged(file, record, how):
+            return (
+                f"{file}: struct {record} {how}, but vmlinux keeps the old layout. "
+                "Put new fields in padding holes, or in variables of your own."
+            )
+        case d.EnumeratorChanged(file, name, old, new):
+            return (
+                f"{file}: {name} went from {old} to {new}, but vmlinux keeps the old value. "
+                "Add enumerators last, or in an enum of your own."
+            )
+        case d.FlagChanged(name, old, number):
+            return (
+                f"The flag {name} went from {old:#x} to "
+                f"{'another value' if number is None else hex(number)}, but the code and the data "
+                "that stay have the old value. Keep it, and give a new flag an unused value."
+            )
+        case d.VariableUnclear(file, name, former) if name == former:
+            return (
+                f"{file}: it is not clear whether {name} is the variable of that name that holds "
+                "state in vmlinux. If so, declare it as before. If not, give it a new name, and "
+                "leave the old declaration in place, marked __maybe_unused."
+            )
+        case d.VariableUnclear(file, name, former):
+            return (
+                f"{file}: it is not clear whether {name} is {former}, which holds state in "
+                f"vmlinux, under another name. If so, keep the name {former}. If not, leave the "
+                f"declaration of {former} in place, marked __maybe_unused."
+            )
+    assert_never(found)
+
+
+def _section_problem(profile: Profile, section: str, is_code: bool | None) -> str | None:
+    """Why nothing new can be in a section. Of one that holds no atoms, `is_code` is None."""
+    group = profile.section(section)
+    if group and group.handling is Handling.REFUSED:
+        return f"{section}, which {group.problem}. {group.remedy}"
+    if group and is_code is not None:
+        is_copied = group.handling is Handling.COPIED and is_code == (group.to == ".text")
+        if is_copied or group.handling is Handling.DROPPED or section.startswith(".discard"):
+            return None
+    return (
+        f"{section}, which plugsched does not know what to do with. "
+        "Write it as an ordinary C function or variable."
+    )
+
+
+def _changed_variable(plan: Plan, key: Key, aspect: d.Aspect) -> str | None:
+    kernel, new = plan.boundary.kernel, plan.program
+    before, after = kernel.program.variables[key], new.variables[key]
+    declared = new.declaration(after)
+    if (
+        aspect is d.Aspect.ALIGNMENT
+        and declared
+        and not kernel.places[before].value % declared.align
+    ):
+        return None
+    how = {
+        d.Aspect.SECTION: f"moved from {before.section} to {after.section}",
+        d.Aspect.VALUE: "has a new size or initial value",
+        d.Aspect.TYPE: "has a new type",
+        d.Aspect.ALIGNMENT: "has a new alignment",
+    }[aspect]
+
+    if before.section.startswith(".init."):
+        remedy = _USE_HOOK
+    elif before.uses() & kernel.program.functions.keys():
+        remedy = (
+            "Leave the table as it was. Edit the functions that it points at, or register a "
+            "table of your own in plugsched_started()."
+        )
+    elif before.section in (".rodata", ".data..ro_after_init") or aspect in (
+        d.Aspect.TYPE,
+        d.Aspect.ALIGNMENT,
+    ):
+        remedy = "Leave it as it was. Add one of another name, and use that in replaced functions."
+    else:
+        remedy = (
+            "Leave its declaration as it was. Assign the value in plugsched_setup() and the old "
+            "one in plugsched_teardown(), or add a variable of another name."
+        )
+    where = f"{new.file(after)}: {source_name(after.name)}"
+    return f"{where} {how}, but existing data stays in vmlinux. {remedy}"
+
+
+def _added_variable(plan: Plan, key: Key) -> str | None:
+    old, new = plan.boundary.kernel.program, plan.program
+    variable = new.variables[key]
+    name = source_name(variable.name)
+    where = f"{new.file(variable)}: {name}"
+    if problem := _section_problem(new.profile, variable.section, is_code=False):
+        return f"{where} is new in {problem}"
+    if plan.boundary.kernel.symbol(key):
+        return f"{where} is also defined outside {new.profile.scope}. Give it another name."
+
+    kept = {source_name(atom.name) for atom in old.variables.values()}
+    units = (unit for unit in old.facts.values() if name in unit.declared and name not in kept)
+    is_written = any(name in source.stores for unit in units for source in unit.functions.values())
+    if is_written and not identity.is_hidden(new, key):
+        return (
+            f"{where} was never read, so vmlinux does not keep its value. "
+            "Add a variable of another name, and set it in plugsched_setup()."
+        )
     return None
 
 
-def check_types(old: Program, new: Program) -> None:
-    """Comes first, since one moved field changes hundreds of functions."""
-    problems = []
-    for unit in old.facts.keys() & new.facts.keys():
-        before, after = old.facts[unit], new.facts[unit]
-        for name in before.records.keys() & after.records.keys():
-            if problem := _record_problem(before.records[name], after.records[name]):
-                problems.append(
-                    f"{after.records[name].file}: struct {name} {problem}, but vmlinux keeps the "
-                    "old layout. Put new fields in padding holes, or in variables of your own."
-                )
-        problems += [
-            f"kernel/sched/{unit}.c: {name} went from {value} to {after.enumerators[name]}, but "
-            "vmlinux keeps the old value. Add enumerators last, or in an enum of your own."
-            for name, value in before.enumerators.items()
-            if after.enumerators.get(name, value) != value
-        ]
-    _refuse(problems)
+def _added_function(plan: Plan, key: Key) -> str | None:
+    new = plan.program
+    function = new.functions[key]
+    where = f"{new.file(function)}: {key.name}()"
+    if problem := _section_problem(new.profile, function.section, is_code=True):
+        return f"{where} is new {'__init code ' * (function.section == '.init.text')}in {problem}"
+    if plan.boundary.kernel.symbol(key):
+        return f"{where} is also defined outside {new.profile.scope}. Give it another name."
+    return None
 
 
-def _edited_sources(plan: Plan, function: Atom, trees: tuple[Path, Path]) -> list[str]:
-    """The source functions within `function` whose text differs."""
-
-    def text(program: Program, tree: Path, name: str) -> list[bytes] | None:
-        source = program.facts[function.unit].functions.get(name)
-        if not source or not (tree / source.file).is_relative_to(tree / "kernel/sched"):
-            return None
-        return (
-            (tree / source.file).read_bytes().split(b"\n")[source.first_line - 1 : source.last_line]
-        )
-
-    old, new = plan.boundary.kernel.program, plan.program
-    names = dict.fromkeys(new.made_from(function))
-    return [name for name in names if text(old, trees[0], name) != text(new, trees[1], name)]
-
-
-def _functions(plan: Plan, trees: tuple[Path, Path]) -> Iterator[str]:
+def _judge(plan: Plan, found: d.Difference) -> str | None:
+    """Why this difference cannot be applied, if it cannot."""
     boundary, old, new = plan.boundary, plan.boundary.kernel.program, plan.program
+    match found:
+        case d.CodeChanged() | d.VariableRemoved():
+            return None  # a change of code spreads to callers, and _changed_functions() follows it
+        case d.SignatureChanged(key):
+            return (
+                f"{new.file(new.functions[key])}: {key.name}() has a new signature, but "
+                f"{boundary.entered[key]}. Keep the signature, and add a function of another name."
+                if key in boundary.entered and key not in boundary.pinned
+                else None
+            )
+        case d.FunctionRemoved(key):
+            why = boundary.entered.get(key) or (key in boundary.boot and boundary.pinned[key])
+            return (
+                f"{old.file(old.functions[key])}: {key.name}() is gone, but {why}. Keep its "
+                f"definition, even if nothing in {new.profile.scope} uses it any more."
+                if why
+                else None
+            )
+        case d.FunctionAdded(key):
+            return _added_function(plan, key)
+        case d.VariableAdded(key):
+            return _added_variable(plan, key)
+        case d.VariableChanged(key, aspect):
+            return _changed_variable(plan, key, aspect)
+        case d.RegistrationChanged(section, name):
+            what = f"the entry for {name or 'a string'}" if name[:1] != "#" else "something"
+            problem = _section_problem(new.profile, section, None)
+            return f"{new.profile.scope}: the edit adds, changes or removes {what} in {problem}"
+        case _:
+            return _declaration(found)
+
+
+def _changed_functions(plan: Plan, old: Version, new: Version) -> Iterator[str]:
+    boundary, program = plan.boundary, plan.program
     for key, way in plan.changed.items():
-        function = new.functions[key]
-        where = f"{new.file(function)}: {key.name}()"
+        function = program.functions[key]
+        where = f"{program.file(function)}: {key.name}()"
         if key in boundary.pinned:
+            sources = dict.fromkeys(program.made_from(function)[1:])
             inlined = [
-                n for n in _edited_sources(plan, function, trees) if n != source_name(key.name)
+                n for n in sources if n != source_name(key.name) and old.body(n) != new.body(n)
             ]
             cause = f" through {' -> '.join(way[1:])}, which has no entry" if way[1:] else ""
             cause = f" by inlining {', '.join(inlined)}()" if inlined else cause
-            is_init = function.section == ".init.text"
-            remedy = _USE_HOOK if is_init else "Move the change to a function that is replaced."
-            yield (
-                f"{where} changed{cause}, but must stay in vmlinux: {boundary.pinned[key]}. "
-                f"{remedy}"
+            remedy = (
+                _USE_HOOK
+                if key in boundary.boot
+                else "Move the change to a function that is replaced."
             )
-        elif key in boundary.entered and key in plan.resigned:
-            yield (
-                f"{where} has a new signature, but {boundary.entered[key]}. "
-                "Keep the signature, and add a function of another name."
-            )
-        elif key in boundary.entered and key not in plan.redirected:
+            why = boundary.pinned[key]
+            yield f"{where} changed{cause}, but must stay in vmlinux: {why}. {remedy}"
+        elif key in boundary.entered and key not in plan.redirected | plan.resigned:
             yield (
                 f"{where} changed, but cannot be redirected: {boundary.no_entry[key]}. "
                 "Make the change in its callers or in what it calls."
             )
-
-    for key in plan.removed & boundary.entered.keys():
-        yield (
-            f"{old.file(old.functions[key])}: {key.name}() is gone, but {boundary.entered[key]}. "
-            "Keep its definition, even if nothing in kernel/sched uses it any more."
-        )
-
-    for key in plan.added:
-        where = f"{new.file(new.functions[key])}: {key.name}()"
-        if new.functions[key].section == ".init.text":
-            yield f"{where} is new __init code, which would never run. {_USE_HOOK}"
-        elif boundary.kernel.symbol(key):
-            yield f"{where} is also defined outside kernel/sched. Give it another name."
+        elif problem := _section_problem(program.profile, function.section, is_code=True):
+            yield f"{where} has moved to {problem}"
 
 
-def _variables(plan: Plan) -> Iterator[str]:
-    old, new = plan.boundary.kernel.program, plan.program
-    for key in compare.changed_variables(old, new):
-        before, after = old.variables[key], new.variables[key]
-        where = f"{new.file(after)}: {source_name(after.name)}"
-        if is_made_by_macro(key):
-            continue
-        if before.section != after.section:
-            yield (
-                f"{where} moved from {before.section} to {after.section}, but existing data "
-                "stays in vmlinux. Keep its initial value and its use, or add a variable."
-            )
-        else:
-            yield (
-                f"{where} has a new size or initial value, but existing data stays in vmlinux. "
-                "Set it in plugsched_setup(), or add a variable."
-            )
-
-    for key in new.variables.keys() - old.variables.keys():
-        variable = new.variables[key]
-        name = source_name(variable.name)
-        where = f"{new.file(variable)}: {name}"
-        before_facts = old.facts.get(variable.unit)
-        sources = before_facts.functions.values() if before_facts else ()
-        if variable.section not in (*VARIABLE_SECTIONS, ".printk_index"):
-            yield f"{where} is new in {variable.section}, which only boot reads. {_USE_HOOK}"
-        elif plan.boundary.kernel.symbol(key):
-            yield f"{where} is also defined outside kernel/sched. Give it another name."
-        elif key.name == name and any(name in source.stores for source in sources):
-            yield (
-                f"{where} was never read, so vmlinux does not keep its value. "
-                "Add a variable of another name, and set it in plugsched_setup()."
-            )
-
-
-def _registrations(old: Program, new: Program) -> Iterator[str]:
-    for section, name in (new.registrations - old.registrations) + (
-        old.registrations - new.registrations
-    ):
-        is_export = section == ".export_symbol"
-        remedy = "A scheduler module cannot change what is exported." if is_export else _USE_HOOK
-        yield f"kernel/sched: the entry for {name or 'a string'} in {section} changed. {remedy}"
-
-
-def _references(plan: Plan) -> Iterator[str]:
-    kernel, new = plan.boundary.kernel, plan.program
-    atoms = new.functions | new.variables
-    pointed_at = set(address_takers(new))
-    known = set(address_takers(kernel.program))
-    for key in plan.redirected | plan.private:
-        atom = atoms[key]
-        where = f"{new.file(atom)}: {atom.name}"
-        for used in atom.uses() - plan.private - SERVICES:
-            symbol = kernel.symbol(used)
-            if not symbol:
-                yield (
-                    f"{where} uses {used.name}, which vmlinux does not have. "
-                    "Define it in kernel/sched, or use something else."
-                )
-            elif key in plan.changed or key in plan.private:
-                is_pointer = used not in known and (used in pointed_at or not atom.is_code)
-                if kernel.vmlinux.is_freed_after_boot(symbol):
-                    yield f"{where} uses {used.name}, which is freed after boot. Use your own copy."
-                elif is_pointer and _lacks_endbr(plan, used):
-                    yield (
-                        f"{where} takes the address of {used.name}(), which has no ENDBR in "
-                        "vmlinux. Take the address of a new function that calls it."
-                    )
-
-
-def _lacks_endbr(plan: Plan, key: Key) -> bool:
-    vmlinux, symbol = plan.boundary.kernel.vmlinux, plan.boundary.kernel.symbol(key)
-    if not vmlinux.sealed or not symbol or symbol.type != elf.STT_FUNC:
+def _lacks_landing_pad(plan: Plan, symbol: elf.Symbol) -> bool:
+    vmlinux = plan.boundary.kernel.vmlinux
+    # Only direct calls reach a static call's trampoline, whoever holds its address.
+    if not vmlinux.sealed or symbol.type != elf.STT_FUNC or symbol.name.startswith("__SCT__"):
         return False
-    return symbol.value in vmlinux.sealed or not vmlinux.content(symbol).startswith(x86.ENDBR)
+    return symbol.value in vmlinux.sealed or not vmlinux.content(symbol).startswith(
+        vmlinux.arch.landing_pad
+    )
 
 
-def _refuse(problems: list[str]) -> None:
-    problems = sorted(set(problems))
-    if problems:
-        more = [f"... and {len(problems) - _SHOWN} more."] if len(problems) > _SHOWN else []
-        lines = ["The edit cannot be applied to a running kernel:", *problems[:_SHOWN], *more]
+def _references(plan: Plan, key: Key, atom: Atom) -> Iterator[str]:
+    kernel, new = plan.boundary.kernel, plan.program
+    where, is_new = f"{new.file(atom)}: {atom.name}", key in plan.changed or key in plan.private
+    former = kernel.program.functions.get(key)
+    pointees = atom.pointees() - (former.pointees() if former else set())
+    for used in atom.uses() - plan.private - SERVICES:
+        symbol = kernel.symbol(used)
+        if not symbol:
+            yield (
+                f"{where} uses {used.name}, which vmlinux does not have. "
+                f"Define it in {new.profile.scope}, or use something else."
+            )
+        elif is_new and kernel.vmlinux.is_freed_after_boot(symbol):
+            yield (
+                f"{where} uses {used.name}, which is freed after boot. "
+                "Use a copy of your own, with another name and no __init."
+            )
+        elif used in pointees and _lacks_landing_pad(plan, symbol):
+            yield (
+                f"{where} takes the address of {used.name}(), which has no ENDBR in "
+                "vmlinux. Take the address of a new function that calls it."
+            )
+    for part in atom.parts():
+        is_fragment = part.section.startswith(part.arch.fragments)
+        is_placed = part.kind in (Kind.CODE, Kind.DATA) and not is_fragment
+        if is_placed and (problem := _section_problem(new.profile, part.section, part.is_code)):
+            yield f"{where} has a part in {problem}"
+
+
+def refuse(problems: Iterable[str | None]) -> None:
+    found = sorted(set(filter(None, problems)))
+    if found:
+        more = [f"... and {len(found) - _SHOWN} more."] if len(found) > _SHOWN else []
+        lines = ["The edit cannot be applied to a running kernel:", *found[:_SHOWN], *more]
         raise Error("\n  ".join(lines))
 
 
+def check_types(old: Program, new: Program) -> None:
+    refuse(map(_declaration, compare.types(old, new)))
+
+
+def check_declarations(old: Version, new: Version, doubts: Iterable[d.VariableUnclear]) -> None:
+    """Comes first, since one moved field or flag changes hundreds of functions."""
+    found = (*compare.types(old.program, new.program), *flags.renumbered(old, new), *doubts)
+    refuse(map(_declaration, found))
+
+
 def check(plan: Plan, original: Path, edited: Path) -> None:
-    """`original` and `edited` are the directories that hold each kernel/sched."""
-    old = plan.boundary.kernel.program
-    problems = [*_functions(plan, (original, edited)), *_variables(plan)]
-    _refuse([*problems, *_registrations(old, plan.program)])
-    _refuse(list(_references(plan)))
+    """`original` and `edited` are the directories that hold each version's source."""
+    scope = plan.program.profile.scope
+    old = Version(plan.boundary.kernel.program, Tree(original, scope))
+    new = Version(plan.program, Tree(edited, scope))
+    refuse(
+        [*(_judge(plan, found) for found in plan.differences), *_changed_functions(plan, old, new)]
+    )
+
+    atoms = plan.program.functions | plan.program.variables
+    held = plan.redirected | plan.private
+    refuse(problem for key in held for problem in _references(plan, key, atoms[key]))

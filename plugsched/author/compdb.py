@@ -7,7 +7,8 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from plugsched.kernel.scope import SCHED
+from plugsched.kernel.profile import LINUX_6_12
+from plugsched.kernel.scope import Scope
 from plugsched.objects import facts
 from plugsched.objects.collect import RUNTIME
 
@@ -15,34 +16,46 @@ NAME = "compile_commands.json"
 _OURS = ("-fplugin", "-Wp,-MMD", "-fdebug-prefix-map", "-ffile-prefix-map")
 
 
-def _flags(unit: Path) -> list[str]:
+def _flags(unit: Path, scope: Scope) -> list[str]:
     """The compiler and the options that Kbuild recorded, less those for plugsched's own use."""
     recorded = unit.with_name(f".{unit.name}.cmd").read_text().split("\n")[0]
     words = shlex.split(recorded.partition(" := ")[2])
-    stage = words[words.index("-o") + 1].removesuffix(f"{SCHED}/{unit.name}")
+    stage = words[words.index("-o") + 1].removesuffix(f"{scope}/{unit.name}")
     return [w for w in words[: words.index("-c")] if not w.startswith((*_OURS, f"-I{stage}"))]
 
 
-def _entries(root: Path, baseline: Path, unit: Path) -> Iterator[tuple[Path, list[str]]]:
-    main = f"{SCHED}/{unit.stem}.c"
+def _entries(
+    root: Path, baseline: Path, unit: Path, scope: Scope
+) -> Iterator[tuple[Path, list[str]]]:
+    main = f"{scope}/{unit.stem}.c"
     # The baseline has the private headers that kernel/sched reaches through "../".
-    flags = [*_flags(unit), "-iquote", str(baseline / SCHED), "-idirafter", str(RUNTIME)]
-    flags += ["-iquote", str(root / SCHED)]
+    flags = [
+        *_flags(unit, scope),
+        "-iquote",
+        str(baseline / scope.directory),
+        "-idirafter",
+        str(RUNTIME),
+    ]
+    flags += ["-iquote", str(root / scope.directory)]
     yield root / main, flags
 
     # A file such as rt.c is part of a unit, and needs the headers that the unit brings.
     includes = re.findall(r'^#\s*include ([<"])(.*\.h)[>"]', (baseline / main).read_text(), re.M)
-    headers = (name if quote == "<" else str(root / SCHED / name) for quote, name in includes)
+    headers = (
+        name if quote == "<" else str(root / scope.directory / name) for quote, name in includes
+    )
     flags = flags + [word for header in headers for word in ("-include", header)]
-    for source in facts.load(unit).sources:
+    for source in facts.load(unit, scope).sources:
         if source.endswith(".c") and source != main:
             yield root / source, flags
 
 
-def text(root: Path, baseline: Path, kbuild: Path, units: list[Path]) -> str:
+def text(
+    root: Path, baseline: Path, kbuild: Path, units: list[Path], scope: Scope = LINUX_6_12.scope
+) -> str:
     entries = [
         {"directory": str(kbuild), "file": str(file), "arguments": [*flags, "-c", str(file)]}
         for unit in units
-        for file, flags in _entries(root, baseline, unit)
+        for file, flags in _entries(root, baseline, unit, scope)
     ]
     return json.dumps(entries, indent=1) + "\n"

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Read and write the x86-64 ELF files that the stages exchange.
+"""Read and write the 64-bit ELF files that the stages exchange.
 
 pyelftools reads the headers. Symbols and relocations are unpacked here, because vmlinux
 has some 100,000 symbols and pyelftools takes ten seconds over them. It cannot write.
@@ -21,7 +21,7 @@ SHF_WRITE, SHF_ALLOC, SHF_EXEC, SHF_MERGE, SHF_STRINGS, SHF_INFO_LINK = 1, 2, 4,
 STB_LOCAL, STB_GLOBAL, STB_WEAK = 0, 1, 2
 STT_NOTYPE, STT_OBJECT, STT_FUNC, STT_SECTION, STT_FILE = 0, 1, 2, 3, 4
 SHN_UNDEF, SHN_LORESERVE = 0, 0xFF00
-R_64, R_PC32, R_PLT32, R_32, R_32S, R_PC64 = 1, 2, 4, 10, 11, 24
+EM_X86_64 = 62
 
 _HEADER = struct.Struct("<16sHHIQQQIHHHHHH")
 _SECTION = struct.Struct("<IIQQQQIIQQ")
@@ -66,6 +66,7 @@ class File:
     sections: list[Section]
     symbols: list[Symbol]
     size: int  # what follows is not part of it
+    machine: int = EM_X86_64
 
     def build_id(self) -> str:
         ids = (find_build_id(bytes(s.data[:4096])) for s in self.sections if s.type == SHT_NOTE)
@@ -75,14 +76,6 @@ class File:
         """The relocations of each section that has some and a `wanted` name, by its index."""
         tables = (s for s in self.sections if s.type == SHT_RELA)
         return {s.info: unpack_relocations(s) for s in tables if wanted(self.sections[s.info].name)}
-
-
-def width(relocation_type: int) -> int:
-    return 8 if relocation_type in (R_64, R_PC64) else 4
-
-
-def is_relative(relocation_type: int) -> bool:
-    return relocation_type in (R_PC32, R_PLT32, R_PC64)
 
 
 def unpack_relocations(section: Section) -> list[Relocation]:
@@ -122,7 +115,7 @@ def parse(path: Path, content: bytes | mmap.mmap, max_sections: int = SHN_LORESE
         sections = [_section(s, ENUM_SH_TYPE_AMD64, memoryview(content)) for s in found]
         ends = (s["sh_offset"] + s["sh_size"] for s in found if s["sh_type"] != "SHT_NOBITS")
         size = max(parsed["e_shoff"] + len(found) * _SECTION.size, *ends, 0)
-        return File(sections, _unpack_symbols(sections), size)
+        return File(sections, _unpack_symbols(sections), size, _HEADER.unpack_from(content)[2])
     except Error:
         raise
     except Exception as error:  # pyelftools raises nearly any kind on a damaged file
@@ -183,7 +176,7 @@ def symbol_sections(symbols: Sequence[Symbol], strtab: int) -> tuple[Section, Se
     )
 
 
-def write(sections: Sequence[Section]) -> bytes:
+def write(sections: Sequence[Section], machine: int = EM_X86_64) -> bytes:
     """A relocatable file of these sections, in this order. The first is the null section."""
     sections = list(sections)
     if all(section.name != ".shstrtab" for section in sections):
@@ -210,13 +203,13 @@ def write(sections: Sequence[Section]) -> bytes:
         if s.type != SHT_NOBITS:
             body += s.data
     body += bytes(-len(body) % 8)
-    relocatable, x86_64 = 1, 62
+    relocatable = 1
     _HEADER.pack_into(
         body,
         0,
         b"\x7fELF\2\1\1",
         relocatable,
-        x86_64,
+        machine,
         1,
         0,
         0,

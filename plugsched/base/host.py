@@ -23,8 +23,10 @@ JOBS = len(os.sched_getaffinity(0))
 
 # An outer make or git hook must not steer the make and git that we start.
 _INHERITED = re.compile(r"MAKE(FLAGS|LEVEL|OVERRIDES)|MFLAGS|GIT_(DIR|WORK_TREE|INDEX_FILE)")
-# A fixed identity and date, and none of the user's settings.
-_GIT_ENVIRONMENT = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"} | {
+# All that a program gets of the user's environment if its result must not depend on that.
+_ESSENTIAL = ("PATH", "LD_LIBRARY_PATH", "TMPDIR")
+# A fixed identity and date. Without HOME, git reads none of the user's settings.
+_GIT_ENVIRONMENT = {"GIT_ATTR_NOSYSTEM": "1", "GIT_CONFIG_NOSYSTEM": "1"} | {
     f"GIT_{role}_{name}": value
     for role in ("AUTHOR", "COMMITTER")
     for name, value in (
@@ -35,8 +37,12 @@ _GIT_ENVIRONMENT = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 }
 
 
-def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
-    own = {name: value for name, value in os.environ.items() if not _INHERITED.fullmatch(name)}
+def environment(extra: Mapping[str, str] | None = None, inherit: bool = True) -> dict[str, str]:
+    own = {
+        name: value
+        for name, value in os.environ.items()
+        if name in _ESSENTIAL or (inherit and not _INHERITED.fullmatch(name))
+    }
     # Debian leaves sbin off a user's path, and depmod needs no root.
     path = f"{own.get('PATH', os.defpath)}:/usr/sbin:/sbin"
     return {**own, "PATH": path, "LC_ALL": "C", **(extra or {})}
@@ -47,6 +53,7 @@ def attempt(
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
     stdin: str = "",
+    inherit: bool = True,
 ) -> subprocess.CompletedProcess[str]:
     """Run a program and leave its exit status to the caller."""
     if not shutil.which(command[0], path=environment(env)["PATH"]):
@@ -55,7 +62,7 @@ def attempt(
     done = subprocess.run(
         command,
         cwd=cwd,
-        env=environment(env),
+        env=environment(env, inherit),
         input=stdin.encode(errors="surrogateescape"),
         capture_output=True,
     )
@@ -69,9 +76,10 @@ def run(
     env: Mapping[str, str] | None = None,
     stdin: str = "",
     failure: str | None = None,
+    inherit: bool = True,
 ) -> str:
     """Run a program and return its output, or raise `failure` with what it complained of."""
-    done = attempt(*command, cwd=cwd, env=env, stdin=stdin)
+    done = attempt(*command, cwd=cwd, env=env, stdin=stdin, inherit=inherit)
     if done.returncode:
         what = failure or f"{shlex.join(map(str, command))} failed"
         raise Error(f"{what}\n{tail(done.stderr or done.stdout)}")
@@ -79,11 +87,13 @@ def run(
 
 
 def git(tree: Path, *args: str | Path, stdin: str = "", failure: str | None = None) -> str:
-    return run("git", *args, cwd=tree, env=_GIT_ENVIRONMENT, stdin=stdin, failure=failure)
+    return run(
+        "git", *args, cwd=tree, env=_GIT_ENVIRONMENT, stdin=stdin, failure=failure, inherit=False
+    )
 
 
 def try_git(tree: Path, *args: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
-    return attempt("git", *args, cwd=tree, env=_GIT_ENVIRONMENT, stdin=stdin)
+    return attempt("git", *args, cwd=tree, env=_GIT_ENVIRONMENT, stdin=stdin, inherit=False)
 
 
 def tail(text: str, lines: int = 30) -> str:

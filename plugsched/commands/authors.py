@@ -10,14 +10,21 @@ import click
 
 from plugsched.analysis import explain
 from plugsched.analysis.boundary import Boundary
+from plugsched.analysis.plan import Effect
 from plugsched.author import build as builder
 from plugsched.author import workspace
 from plugsched.base.errors import Error
-from plugsched.commands.shared import json_option, module_argument, print_names
+from plugsched.commands.shared import (
+    NOT_DERIVED,
+    json_option,
+    module_argument,
+    print_names,
+    print_unapplied,
+)
 from plugsched.edit import mails
 from plugsched.guest import tryout
 from plugsched.kernel import debian
-from plugsched.kernel.target import Target, require_supported
+from plugsched.kernel.target import Target, make_variable, require_supported
 from plugsched.operate import modfile
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -49,12 +56,20 @@ commands = click.Group()
 )
 @click.option("--source", type=_EXISTING, help="The kernel's source tree or tarball.")
 @click.option("--vmlinux", type=_FILE, help="The kernel's unstripped vmlinux.")
+@click.option(
+    "--make-variable",
+    "variables",
+    metavar="NAME=VALUE",
+    multiple=True,
+    help="What make was given when the kernel was built, such as KCFLAGS=-O3. May be repeated.",
+)
 def init(
     directory: Path,
     release: str | None,
     kbuild: Path | None,
     source: Path | None,
     vmlinux: Path | None,
+    variables: tuple[str, ...],
 ) -> None:
     """Make DIR a git tree of a kernel's own kernel/sched.
 
@@ -66,23 +81,42 @@ def init(
     if release is not None and kbuild:
         raise click.UsageError("Give --kernel or --kernel-build, not both.")
     workspace.require_vacant(directory)
+    variables = tuple(map(make_variable, variables))
     if not kbuild:
         release = platform.release() if release is None else release
         require_supported(release)
         if not re.fullmatch(r"[\w.+~-]+", release):
             raise Error(f"{release!r} is not a kernel release. Give it as 'uname -r' prints it.")
         kbuild = debian.headers(release)
+        Target(kbuild, Path()).check()  # before the large downloads
         # After 'make modules_install', the release leads to a whole build tree.
         if not (kbuild / "vmlinux.o").exists():
             vmlinux, source = vmlinux or debian.vmlinux(release), source or debian.source(release)
     source = source or (kbuild / "source" if (kbuild / "source").exists() else kbuild)
-    target = Target(kbuild.resolve(), (vmlinux or kbuild / "vmlinux").resolve())
+    target = Target(kbuild.resolve(), (vmlinux or kbuild / "vmlinux").resolve(), variables)
 
     verified = workspace.create(directory.resolve(), target, source.resolve())
     print(
         f"{verified} functions match {target.release}. Edit {directory / 'kernel/sched'}, "
         "then run 'plugsched build'."
     )
+
+
+def _show_effect(effect: Effect) -> None:
+    for title, names in (
+        ("New variables, which start from their initial value", effect.new_variables),
+        ("Variables that are gone, and stay as they are in vmlinux", effect.gone_variables),
+        (NOT_DERIVED, effect.not_derived),
+        (
+            "Edited functions in which a sleeping task holds up a switch or a rollback",
+            effect.sleepers,
+        ),
+    ):
+        if names:
+            print_names(title, names)
+    if effect.rebuilds_domains:
+        print("The scheduling domains will be built again at each switch.")
+    print_unapplied(effect.unapplied)
 
 
 @commands.command()
@@ -98,12 +132,14 @@ def init(
 @click.option("--name", help="The module's name. Default: that of the output, or plugsched.")
 @click.option("-o", "--output", type=_PATH, metavar="FILE.ko", help="Default: NAME.ko.")
 @click.option("--sign", type=_FILE, nargs=2, metavar="KEY CERT", help="Sign the module.")
+@click.option("--keep-tmp", is_flag=True, help="Keep the output of each stage, and say where.")
 def build(
     directory: Path,
     patches: tuple[Path, ...],
     name: str | None,
     output: Path | None,
     sign: tuple[Path, Path] | None,
+    keep_tmp: bool,
 ) -> None:
     """Build a scheduler module from DIR as it is now.
 
@@ -115,7 +151,7 @@ def build(
     name = (output.stem if output else "plugsched") if name is None else name
     module, output = builder.module_name(name), output or Path(f"{name}.ko")
     work = workspace.load(directory)
-    plan = builder.build(work, output, module, patches, sign)
+    plan = builder.build(work, output, module, patches, sign, keep_tmp)
 
     print_names("Changed functions", (key.name for key in plan.changed))
     for title, keys in (
@@ -125,6 +161,7 @@ def build(
     ):
         if keys:
             print_names(title, (key.name for key in keys))
+    _show_effect(plan.effect)
     print(
         f"Wrote {output}: module {module} for {work.target.release}, "
         f"which redirects {len(plan.redirected)} functions."

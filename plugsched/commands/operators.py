@@ -7,7 +7,13 @@ from pathlib import Path
 
 import click
 
-from plugsched.commands.shared import json_option, module_argument, print_names
+from plugsched.commands.shared import (
+    NOT_DERIVED,
+    json_option,
+    module_argument,
+    print_names,
+    print_unapplied,
+)
 from plugsched.operate import control, live, modfile, obstacles
 from plugsched.operate import install as installer
 from plugsched.operate import package as packager
@@ -47,6 +53,7 @@ def info(path: Path, as_json: bool) -> None:
     module = modfile.read(path)
     if as_json:
         shown = "name release kernel_build_id build_id has_trial signer patches changed functions"
+        shown += " no_effect not_derived"
         _print_json(**{name: getattr(module, name) for name in shown.split()})
         return
     print(f"Name:       {module.name}")
@@ -57,6 +64,9 @@ def info(path: Path, as_json: bool) -> None:
         print(f"Patch:      {subject}")
     if module.changed is not None:
         print_names("Changed functions", module.changed)
+    if module.not_derived:
+        print_names(NOT_DERIVED, module.not_derived)
+    print_unapplied(module.no_effect)
 
 
 @commands.command()

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import click
 
+from plugsched.base.errors import printable
+
 module_argument = click.argument(
     "path", metavar="FILE.ko", type=click.Path(exists=True, path_type=Path)
 )
@@ -18,3 +20,12 @@ def print_names(title: str, names: Iterable[str]) -> None:
     print(f"{title} ({len(listed)}):")
     if listed:
         print(textwrap.indent(textwrap.fill(" ".join(listed), 98, break_long_words=False), "  "))
+
+
+NOT_DERIVED = "Changed functions whose stored results no switch or rollback derives again"
+
+
+def print_unapplied(parts: list[str]) -> None:
+    if parts:
+        print(f"Parts of the edit that have no effect ({len(parts)}):")
+        print(*(f"  {printable(part)}" for part in parts), sep="\n")

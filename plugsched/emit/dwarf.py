@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from plugsched.base import elf
+from plugsched.arch import X86_64
+from plugsched.arch.interface import Architecture
 from plugsched.objects.atoms import DEBUG, Atom, Object
 
 # Where the code that stays in vmlinux is said to be. Zero would lie inside the module's .text.
@@ -27,7 +28,9 @@ def _is_kept(name: str) -> bool:
     return name.startswith(DEBUG) and name != ".debug_frame"
 
 
-def merge(objects: Iterable[Object], places: Mapping[Atom, tuple[str, int]]) -> Merged:
+def merge(
+    objects: Iterable[Object], places: Mapping[Atom, tuple[str, int]], arch: Architecture = X86_64
+) -> Merged:
     """`places` gives the section and offset of each atom that the module holds."""
     merged = Merged()
     for unit in objects:
@@ -45,6 +48,6 @@ def merge(objects: Iterable[Object], places: Mapping[Atom, tuple[str, int]]) -> 
                 if symbol.section in moved:
                     target, start = moved[symbol.section]
                     merged.refs[name].append((base + offset, kind, target, start + addend))
-                elif kind == elf.R_64:
+                elif kind == arch.pointer:
                     struct.pack_into("<q", merged.data[name], base + offset, _NOWHERE + addend)
     return merged

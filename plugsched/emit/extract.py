@@ -1,26 +1,42 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Stage 4: lay out the module's atoms as one object, and point all else at vmlinux."""
+"""Lay out the module's atoms as one object, and point all else at vmlinux."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from plugsched.analysis import entries
+from plugsched.analysis import entries, schedule
 from plugsched.analysis.boundary import SCHEDULE
 from plugsched.analysis.plan import HOOKS, SERVICES, Plan
-from plugsched.analysis.sections import VARIABLE_SECTIONS
-from plugsched.arch.x86 import code as x86
 from plugsched.base import elf
-from plugsched.emit import dwarf, schedule
+from plugsched.base.errors import Error
+from plugsched.emit import dwarf
+from plugsched.kernel.profile import LINUX_6_12, Handling, Profile
 from plugsched.objects.atoms import DEBUG, Atom, Key, Kind, Ref, source_name
 
 PREFIX = "plug."  # kprobes refuse a name that both vmlinux and a module have
 TEXT = "plugsched_text"
 
-_READ_ONLY = (".rodata", ".altinstructions", ".smp_locks", "__ex_table", "__mcount_loc")
+PERCPU = ".data..percpu"
+_POINTERS = "plugsched_pointers"  # see runtime/target.h
+
+# Where a new variable may be declared on Linux 6.12, and where that puts it in a module.
+VARIABLE_SECTIONS = {
+    name: group.to or name
+    for group in LINUX_6_12.sections
+    if group.handling is Handling.COPIED and group.to != ".text"
+    for name in group.names
+}
+_READ_ONLY = (".rodata", "__ex_table", "__mcount_loc")
 _TABLE_ALIGNMENT = 8
 
-# In the module, __schedule() only records the switch. See runtime/schedule.S.
-_DIVERTED = {schedule.SWITCH: "plugsched_record_switch", schedule.FINISH: "plugsched_skip_finish"}
+
+class Constant(NamedTuple):
+    """An operand that boot would have set to the value of a variable."""
+
+    operand: int  # from TEXT
+    variable: elf.Symbol
+    size: int
 
 
 @dataclass(frozen=True)
@@ -29,6 +45,8 @@ class Extracted:
     text_size: int
     targets: dict[Key, int]  # where each JMP lands, from TEXT
     imports: dict[str, elf.Symbol]  # what each undefined symbol stands for in vmlinux
+    constants: list[Constant] = field(default_factory=list)
+    percpu_pointers: int = 0
 
 
 @dataclass
@@ -39,60 +57,118 @@ class _Layout:
 
     def add(self, atom: Atom, section: str) -> None:
         data = self.data[section]
-        data += (x86.INT3 if atom.is_code else b"\0") * (-len(data) % max(atom.align, 1))
+        data += (atom.arch.trap if atom.is_code else b"\0") * (-len(data) % max(atom.align, 1))
         self.align[section] = max(self.align[section], atom.align)
         self.places[atom] = section, len(data)
         data += atom.data
 
 
-def _section_for(atom: Atom) -> str:
-    if atom.kind is Kind.NOTE or atom.section.startswith(".altinstr_"):
-        return atom.section
-    return ".text" if atom.is_code else VARIABLE_SECTIONS.get(atom.section, ".rodata")
-
-
-def _flags(section: str) -> int:
-    if section == ".text" or section.startswith(".altinstr_"):
-        return elf.SHF_ALLOC | elf.SHF_EXEC
-    if section.startswith((".discard.", DEBUG)):
-        return 0
-    return elf.SHF_ALLOC | (0 if section in _READ_ONLY else elf.SHF_WRITE)
-
-
-def _text_marker() -> Atom:
-    """The byte at TEXT. The runtime takes its address, but never jumps there."""
-    marker = Atom(Kind.CODE, "", ".text", x86.INT3, 16, elf.Symbol(TEXT, bind=elf.STB_GLOBAL))
-    marker.notes.append(Atom(Kind.NOTE, "", ".discard.noendbr", bytes(4)))
-    marker.notes[0].refs.append(Ref(0, elf.R_32, marker, 0))
-    return marker
+def _section_for(atom: Atom, profile: Profile) -> str:
+    if atom.kind is Kind.STRING:
+        return ".rodata"
+    group = profile.section(atom.section)
+    if not group or group.handling not in (Handling.COPIED, Handling.TABLE):
+        raise Error(
+            f"{atom.name or atom.unit} is in {atom.section}, which a module cannot hold. "
+            "Write it as an ordinary C function or variable."
+        )
+    return group.to or atom.section
 
 
 class _Object:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.kernel = plan, plan.boundary.kernel
+        self.arch, self.profile = self.kernel.vmlinux.arch, plan.program.profile
         self.atoms = plan.program.functions | plan.program.variables
         self.layout = _Layout()
         self.symbols: dict[str, tuple[Atom, int]] = {}  # with the binding
         self.imports: dict[str, elf.Symbol] = {}
-        self.strings: dict[Atom, int | None] = {}  # where vmlinux has each
         self.untraced: set[tuple[Atom, int]] = set()
+        self.placeholders: list[Atom] = []  # the notes on run-time constants
+        # In the module, __schedule() only records the switch. See runtime/schedule.S.
+        self.diverted = {
+            self.arch.stack_switch: "plugsched_record_switch",
+            schedule.FINISH: "plugsched_skip_finish",
+        }
+
+    def _flags(self, section: str) -> int:
+        if section == ".text" or section.startswith(self.arch.fragments):
+            return elf.SHF_ALLOC | elf.SHF_EXEC
+        if section.startswith((".discard.", DEBUG)):
+            return 0
+        is_read_only = section in (
+            *_READ_ONLY,
+            self.arch.alternatives,
+            self.arch.rewritten_prefixes,
+        )
+        return elf.SHF_ALLOC | (0 if is_read_only else elf.SHF_WRITE)
+
+    def _publish(self, name: str, kind: Kind, section: str, data: bytes, align: int) -> Atom:
+        """Add an atom that the runtime knows by name."""
+        symbol = elf.Symbol(name, bind=elf.STB_GLOBAL)
+        atom = Atom(kind, "", section, data, align, symbol, arch=self.arch)
+        self.layout.add(atom, section)
+        self.symbols[name] = atom, elf.STB_GLOBAL
+        return atom
+
+    def mark_text(self) -> None:
+        """Add the byte at TEXT. The runtime takes its address, but never jumps there."""
+        marker = self._publish(TEXT, Kind.CODE, ".text", self.arch.trap, 16)
+        refs = [Ref(0, self.arch.word, marker, 0)]
+        note = Atom(Kind.NOTE, "", self.arch.no_landing_pad, bytes(4), refs=refs, arch=self.arch)
+        self.layout.add(note, note.section)
+
+    def list_percpu_pointers(self) -> int:
+        """Add the table from which the runtime relocates per-CPU variables. Returns its length."""
+        pointer = self.arch.pointer
+        refs: list[Ref] = []
+        size = self.arch.width(pointer)
+        for atom in (a for a, (section, _) in self.layout.places.items() if section == PERCPU):
+            for ref in atom.refs:
+                if ref.type != pointer:
+                    raise Error(
+                        f"The initial value of {atom.name} has a part of an address. "
+                        "Set it in plugsched_setup()."
+                    )
+                refs.append(Ref(len(refs) * size, pointer, atom, ref.offset))
+                refs.append(ref._replace(offset=len(refs) * size))
+        self._publish(_POINTERS, Kind.DATA, ".rodata", bytes(len(refs) * size), size).refs = refs
+        return len(refs) // 2
+
+    def constant(self, note: Atom) -> Constant:
+        _, kind, name = note.section.split("_", 2)
+        variable, code = self.kernel.vmlinux.only(name), note.refs[0].target
+        assert isinstance(code, Atom), "a note belongs to the code that it points at"
+        section, start = self.layout.places[code]
+        if not variable or section != ".text" or self.kernel.vmlinux.is_freed_after_boot(variable):
+            raise Error(
+                f"{code.name or code.unit} has {name} as a run-time constant, which the module "
+                "cannot be given there. Read the variable instead."
+            )
+        size = self.arch.width(self.arch.pointer) if kind == "ptr" else 1
+        return Constant(start + note.refs[0].addend, variable, size)
 
     def place(self, key: Key) -> None:
         atom = self.atoms[key]
         # A redirected function is traced in vmlinux, and entered past its own ftrace site.
-        site = atom.start + entries.preamble(atom) - x86.JMP_SIZE
+        site = atom.start + entries.preamble(atom) - self.arch.jump_size
         has_site = key in self.plan.redirected and site >= atom.start
         skipped = [n for n in atom.notes if has_site and n.section == "__mcount_loc"]
         for part in atom.parts():
-            if part not in self.layout.places and part not in skipped and not self._is_shared(part):
-                self.layout.add(part, _section_for(part))
+            if part in self.layout.places or part in skipped or self._shared(part) is not None:
+                continue
+            group = self.profile.section(part.section)
+            if group and group.handling is Handling.PATCHED:
+                self.placeholders.append(part)
+            else:
+                self.layout.add(part, _section_for(part, self.profile))
         if has_site:
             start = self.layout.places[atom][1] + site
-            self.layout.data[".text"][start : start + x86.JMP_SIZE] = x86.NOP5
-            self.untraced.add((atom, site + 1))
+            self.layout.data[".text"][start : start + self.arch.jump_size] = self.arch.no_call
+            self.untraced.add((atom, site + self.arch.call_operand))
 
         prefix = "" if key in HOOKS else PREFIX
-        if prefix + atom.name in self.symbols:
+        while prefix + atom.name in self.symbols:
             prefix += f"{atom.unit}."
         is_public = key in HOOKS or key == SCHEDULE
         for part in atom.parts():
@@ -100,11 +176,14 @@ class _Object:
                 bind = elf.STB_GLOBAL if is_public and part is atom else elf.STB_LOCAL
                 self.symbols[prefix + part.name] = part, bind
 
-    def _is_shared(self, atom: Atom) -> bool:
-        """Use vmlinux's copy of a string, since a pointer to it may outlive the module."""
-        if atom.kind is Kind.STRING and atom not in self.strings:
-            self.strings[atom] = self.kernel.vmlinux.find_constant(atom.data)
-        return self.strings.get(atom) is not None
+    def _shared(self, atom: Atom) -> int | None:
+        """The offset from __start_rodata of a string that vmlinux's scheduler has too.
+
+        The module uses that copy, since a pointer to it may outlive the module. Equal bytes
+        elsewhere in vmlinux will not do: they may be part of an address that boot relocates.
+        """
+        address = self.kernel.findings.strings.get(atom.data) if atom.kind is Kind.STRING else None
+        return address and address - self.kernel.vmlinux.globals["__start_rodata"].value
 
     def _import(self, key: Key) -> str:
         symbol = self.kernel.symbol(key)
@@ -119,8 +198,8 @@ class _Object:
         """The name of the symbol or section that `ref` is to point at, and the addend."""
         target, addend = ref.target, ref.addend
         if isinstance(target, Key):
-            if source is self.atoms[SCHEDULE] and source_name(target.name) in _DIVERTED:
-                return _DIVERTED[source_name(target.name)], addend
+            if source is self.atoms[SCHEDULE] and source_name(target.name) in self.diverted:
+                return self.diverted[source_name(target.name)], addend
             if target in SERVICES:
                 return target.name, addend
             if target not in self.plan.private:
@@ -129,7 +208,7 @@ class _Object:
                 return self._import(target), addend
             target = self.atoms[target]
             addend += target.start
-        if (shared := self.strings.get(target)) is not None:
+        if (shared := self._shared(target)) is not None:
             return self._import(Key("", "__start_rodata")), shared + addend
         section, offset = self.layout.places[target]
         return section, offset + addend
@@ -137,13 +216,13 @@ class _Object:
     def write(self) -> bytes:
         resolved = defaultdict(list)
         for atom, (section, base) in self.layout.places.items():
-            for ref in atom.refs:
+            for ref in atom.refs if section != PERCPU else ():
                 if (atom, ref.offset) not in self.untraced:
                     resolved[section].append(
                         (base + ref.offset, ref.type, *self.resolve(atom, ref))
                     )
 
-        debug = dwarf.merge(self.plan.program.objects, self.layout.places)
+        debug = dwarf.merge(self.plan.program.objects, self.layout.places, self.arch)
         resolved.update(debug.refs)
         contents = self.layout.data | debug.data
 
@@ -157,16 +236,18 @@ class _Object:
             section, base = self.layout.places[atom]
             own = atom.symbol._replace(name=name, section=index[section], bind=bind)
             symbols.append(own._replace(value=base + atom.start))
-        runtime = (*_DIVERTED.values(), *sorted(key.name for key in SERVICES))
+        runtime = (*self.diverted.values(), *sorted(key.name for key in SERVICES))
         symbols += [elf.Symbol(name, bind=elf.STB_GLOBAL) for name in (*self.imports, *runtime)]
         numbers = {symbol.name: number for number, symbol in enumerate(symbols)} | index
 
         sections = [elf.Section("")]
         for name, data in contents.items():
             kind = elf.SHT_NOBITS if name == ".bss" else elf.SHT_PROGBITS
-            is_packed = name.startswith((".discard.", ".altinstr", DEBUG))
+            is_packed = name.startswith(
+                (".discard.", self.arch.alternatives, self.arch.fragments, DEBUG)
+            )
             align = 1 if is_packed else self.layout.align[name]
-            sections.append(elf.Section(name, kind, _flags(name), bytes(data), align))
+            sections.append(elf.Section(name, kind, self._flags(name), bytes(data), align))
         symtab = len(sections)
         sections += elf.symbol_sections(symbols, symtab + 1)
         for name, found in resolved.items():
@@ -174,22 +255,22 @@ class _Object:
             sections.append(
                 elf.relocation_section(f".rela{name}", relocations, index[name], symtab)
             )
-        return elf.write([*sections, elf.Section(".note.GNU-stack", elf.SHT_PROGBITS, align=1)])
+        stack = elf.Section(".note.GNU-stack", elf.SHT_PROGBITS, align=1)
+        return elf.write([*sections, stack], self.arch.machine)
 
 
 def extract(plan: Plan) -> Extracted:
     built = _Object(plan)
-    marker = _text_marker()
-    for part in marker.parts():
-        built.layout.add(part, part.section)
-    built.symbols[TEXT] = marker, elf.STB_GLOBAL
-
+    built.mark_text()
     for key in sorted(plan.redirected | plan.private):
         built.place(key)
+    pointers = built.list_percpu_pointers()
     content = built.write()
     functions = {key: plan.program.functions[key] for key in plan.redirected}
     targets = {
         key: built.layout.places[atom][1] + atom.start + entries.preamble(atom)
         for key, atom in functions.items()
     }
-    return Extracted(content, len(built.layout.data[".text"]), targets, built.imports)
+    constants = [built.constant(note) for note in built.placeholders]
+    text_size = len(built.layout.data[".text"])
+    return Extracted(content, text_size, targets, built.imports, constants, pointers)

@@ -48,4 +48,4 @@ def convert(
             flags = elf.SHF_ALLOC | _SHF_RELA_LIVEPATCH
             sections[number] = elf.relocation_section(section.name, usual, section.info, symtab)
             sections.append(elf.relocation_section(name, late, section.info, symtab, flags))
-    return elf.write(sections)
+    return elf.write(sections, file.machine)

@@ -1,20 +1,20 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Stage 5: link the extracted scheduler with the runtime, through Kbuild and objtool."""
+"""Link the extracted scheduler with the runtime, through Kbuild and objtool."""
 
 import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from plugsched.analysis import reach, verify
+from plugsched.analysis import reach, schedule, verify
 from plugsched.analysis.boundary import SCHEDULE
 from plugsched.analysis.plan import Plan
-from plugsched.base import host
-from plugsched.base.errors import Error
-from plugsched.emit import klp, schedule, tables
-from plugsched.emit.extract import Extracted
+from plugsched.base import elf, host
+from plugsched.base.errors import Error, note
+from plugsched.emit import klp, tables
+from plugsched.emit.extract import PERCPU, Extracted
 from plugsched.kernel.target import Target
-from plugsched.objects.collect import RUNTIME, kernel_key
+from plugsched.objects.collect import RUNTIME, compiled, kernel_key
 
 _VMLINUX_SCHEDULE = "vmlinux.__schedule"
 _COMMON = sorted(path.stem for path in RUNTIME.glob("*.c"))
@@ -50,8 +50,25 @@ def _common_objects(target: Target, baseline: Path) -> Path:
             for goal in goals:
                 (stage / goal).rename(new / Path(goal).with_suffix(".compiled").name)
 
-    key = host.digest(kernel_key(target), *map(host.tree_digest, (RUNTIME, baseline)))
+    # The place of the unedited objects stands for the source and the kernel's headers.
+    unedited = str(compiled(target, baseline)[0])
+    key = host.digest(kernel_key(target), unedited, host.tree_digest(RUNTIME))
     return host.cached(host.cache("runtime") / key, fill)
+
+
+def _check_percpu(target: Target, module: Path) -> None:
+    """The loader would say no more than ENOMEM."""
+    profile, options = target.profile, target.options
+    larger = (size for option, size in profile.percpu_bytes_with.items() if option in options)
+    limit = max(larger, default=profile.percpu_bytes)
+    size = sum(len(section.data) for section in elf.read(module).sections if section.name == PERCPU)
+    facts = f"The module has {size} bytes of per-CPU variables, and all modules share {limit}"
+    remedy = "Keep a pointer in their place, and call alloc_percpu() in plugsched_setup()."
+    if size > limit:
+        raise Error(f"{facts}. {remedy}")
+    # Other modules have taken some, and a switch between two schedulers needs room for both.
+    if size > limit // 8:
+        note(f"{facts}, so a host may refuse it with ENOMEM. {remedy}")
 
 
 def link(
@@ -69,15 +86,19 @@ def link(
     bodies = reach.retired_bodies(plan)
     reach.check(kernel.vmlinux, bodies)
 
-    for compiled in _common_objects(target, baseline).iterdir():
-        shutil.copy(compiled, runtime)
-        (runtime / f"{compiled.stem}.c").unlink()
+    for common in _common_objects(target, baseline).iterdir():
+        shutil.copy(common, runtime)
+        (runtime / f"{common.stem}.c").unlink()
     (runtime / "scheduler.extracted").write_bytes(extracted.content)
-    (runtime / "target.c").write_text(tables.target_source(plan, extracted, bodies, subjects))
+    exports = target.namespaces
+    namespaces = {exports[name] for name in extracted.imports if exports.get(name)}
+    source = tables.target_source(plan, extracted, bodies, subjects, target.options, namespaces)
+    (runtime / "target.c").write_text(source)
     frame = schedule.frame(old_schedule)
-    switch = (verify.shifts(kernel, old_schedule) or {}).get(frame.switch, frame.switch)
+    switch = verify.offset_in_vmlinux(kernel, old_schedule, frame.switch)
     (runtime / "frame.inc").write_text(tables.frame_source(frame, f"{_VMLINUX_SCHEDULE}+{switch}"))
     _require_objtools_approval(target.make_modules(stage, failure="The module does not link."))
 
+    _check_percpu(target, stage / f"{name}.ko")
     imports = extracted.imports | {_VMLINUX_SCHEDULE: kernel.places[old_schedule]}
     return klp.convert(stage / f"{name}.ko", kernel.vmlinux, target.exported, imports)

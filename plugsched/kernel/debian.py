@@ -9,8 +9,8 @@ from pathlib import Path
 
 from plugsched.base import host
 from plugsched.base.errors import Error
+from plugsched.kernel import profile
 
-_SOURCE = "linux-source-6.12"
 _UPDATE = "Run 'apt-get update' as root and try again"
 
 
@@ -48,8 +48,9 @@ def _unpack(package: str, version: str, target: Path, *members: str) -> None:
         with subprocess.Popen(("dpkg-deb", "--fsys-tarfile", deb), stdout=subprocess.PIPE) as dpkg:
             # With members given, stop at the last: the debug package has gigabytes more.
             only = ("--occurrence", *members) if members else ()
+            env = host.environment(inherit=False)
             tar: tuple[str | Path, ...] = ("tar", "-x", "--no-same-owner", "-C", target, *only)
-            done = subprocess.run(tar, stdin=dpkg.stdout, capture_output=True, text=True)
+            done = subprocess.run(tar, stdin=dpkg.stdout, capture_output=True, text=True, env=env)
             dpkg.kill()
         if done.returncode:
             raise Error(f"Cannot unpack {deb.name} ({_first_complaint(done.stderr)}). Try again.")
@@ -94,10 +95,11 @@ def vmlinux(release: str) -> Path:
 
 
 def source(release: str) -> Path:
-    path, version = f"usr/src/{_SOURCE}.tar.xz", _version(release)
-    if Path("/", path).exists() and _field(_SOURCE, "Version") == version:
+    package = profile.of(release).source_package
+    path, version = f"usr/src/{package}.tar.xz", _version(release)
+    if Path("/", path).exists() and _field(package, "Version") == version:
         return Path("/", path)
-    return _member(_SOURCE, version, path)
+    return _member(package, version, path)
 
 
 def signed_image(release: str) -> Path:

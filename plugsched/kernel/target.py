@@ -1,35 +1,39 @@
 # SPDX-License-Identifier: GPL-2.0
 """The kernel that a module is built for, and its Kbuild."""
 
-import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from plugsched.base import host
 from plugsched.base.errors import Error
+from plugsched.kernel import profile as profiles
+from plugsched.kernel.profile import Profile
 
-_REQUIRED = {
-    "X86_64": "the runtime patches x86-64 code",
-    "SMP": "the runtime is written for the SMP scheduler",
-    "CC_IS_GCC": "the facts come from a GCC plugin",
-    "LIVEPATCH": "the module loader must resolve unexported symbols",
-    "MODULE_UNLOAD": "a scheduler could never be removed",
-    "JUMP_LABEL": "the runtime expects static keys to patch code",
-    "HAVE_RELIABLE_STACKTRACE": "stacks could not be inspected",
-}
-_UNSUPPORTED = {
-    "RT_GROUP_SCHED": "the runtime does not rebuild real-time groups",
-    "KASAN_STACK": "it changes the frame of __schedule()",
-    "GCOV_PROFILE_ALL": "its counters cannot be shared with vmlinux",
-    "PREEMPT_RT": "the runtime has not been validated on it",
-}
+# make's own account of a failure, and modpost's of the symbols that klp.py resolves later.
+_NOISE = re.compile(
+    r"^(make(\[\d+\])?: \*\*\* \[|WARNING: modpost: (.* undefined!$|suppressed \d+ unres)).*\n",
+    re.MULTILINE,
+)
+# What a kernel may have been built with, beside its configuration.
+MAKE_VARIABLES = ("CC", "CROSS_COMPILE", "KAFLAGS", "KCFLAGS", "KCPPFLAGS", "LD")
+
+
+def make_variable(text: str) -> str:
+    """Check a NAME=VALUE. make and the shell would both expand anything but plain words."""
+    if not re.fullmatch(rf"({'|'.join(MAKE_VARIABLES)})=[\w/.+=,:@ -]*", text, re.ASCII):
+        raise Error(
+            f"{text!r} is no setting that plugsched passes to make. Give NAME=VALUE, with plain "
+            f"words for the value and one of these names: {', '.join(MAKE_VARIABLES)}."
+        )
+    return text
 
 
 @dataclass(frozen=True)
 class Target:
     kbuild: Path  # a Kbuild output tree, or a headers package
     vmlinux: Path
+    variables: tuple[str, ...] = ()  # for make, as NAME=VALUE
 
     @property
     def release(self) -> str:
@@ -37,15 +41,23 @@ class Target:
         return text.split('"')[1]
 
     @property
+    def profile(self) -> Profile:
+        return profiles.of(self.release)
+
+    @property
     def options(self) -> set[str]:
-        text = (self.kbuild / "include/config/auto.conf").read_text()
-        return set(re.findall(r"^CONFIG_(\w+)=y", text, re.MULTILINE))
+        return enabled_options(self.kbuild / "include/config/auto.conf")
+
+    @property
+    def namespaces(self) -> dict[str, str]:
+        """What vmlinux exports, each with the namespace that a module has to import, or ""."""
+        text = (self.kbuild / "Module.symvers").read_text()
+        return dict(re.findall(r"^\S+\t(\S+)\tvmlinux\t\S+\t?(\S*)$", text, re.MULTILINE))
 
     @property
     def exported(self) -> set[str]:
         """What vmlinux exports to every module."""
-        text = (self.kbuild / "Module.symvers").read_text()
-        return set(re.findall(r"^\S+\t(\S+)\tvmlinux\t\S+\t?$", text, re.MULTILINE))
+        return {name for name, namespace in self.namespaces.items() if not namespace}
 
     def check(self) -> None:
         for name in ("include/generated/utsrelease.h", "Module.symvers"):
@@ -54,10 +66,15 @@ class Target:
                     f"{self.kbuild} has no {name}. It must be the output tree of a finished "
                     "kernel build, modules included, or an installed headers package."
                 )
-        require_supported(self.release)
-        options = self.options
-        problems = [f"CONFIG_{o} is off: {why}" for o, why in _REQUIRED.items() if o not in options]
-        problems += [f"CONFIG_{o} is on: {why}" for o, why in _UNSUPPORTED.items() if o in options]
+        profile, options = self.profile, self.options
+        problems = [
+            *(
+                f"CONFIG_{o} is off: {why}"
+                for o, why in profile.required.items()
+                if o not in options
+            ),
+            *(f"CONFIG_{o} is on: {why}" for o, why in profile.unsupported.items() if o in options),
+        ]
         if problems:
             raise Error(
                 f"{self.release} has a configuration that is not supported. "
@@ -73,11 +90,13 @@ class Target:
         paths += f" -ffile-prefix-map={directory}/="
         debug = "-g1 -gz=none -gno-split-dwarf -gno-record-gcc-switches"
         ours = {"KCFLAGS": f"{debug} {paths}", "KAFLAGS": paths}
-        flags = (f"{name}={os.environ.get(name, '')} {value}" for name, value in ours.items())
-        done = host.attempt(*command, *flags, *arguments)
+        given = dict(text.split("=", 1) for text in self.variables)
+        given |= {name: f"{given.get(name, '')} {value}" for name, value in ours.items()}
+        settings = (f"{name}={value}" for name, value in given.items())
+        done = host.attempt(*command, *settings, *arguments, inherit=False)
         messages = done.stderr.replace(f"{directory}/", "")
         if done.returncode:
-            messages = re.sub(r"^make(\[\d+\])?: \*\*\* \[.*\n", "", messages, flags=re.MULTILINE)
+            messages = _NOISE.sub("", messages)
             raise Error(f"{failure}\n{host.tail(messages, 60)}")
         return messages
 
@@ -94,9 +113,9 @@ class Target:
             return (work / "cc.o").read_text().split()
 
 
+def enabled_options(config: Path) -> set[str]:
+    return set(re.findall(r"^CONFIG_(\w+)=y", config.read_text(), re.MULTILINE))
+
+
 def require_supported(release: str) -> None:
-    if not re.match(r"6\.12(\D|$)", release):
-        raise Error(
-            f"Linux {release} is not supported, only 6.12.y. "
-            "Name another kernel with --kernel RELEASE or --kernel-build DIR."
-        )
+    profiles.of(release)

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """The target's vmlinux: its symbols, its bytes and its build ID."""
 
-import re
 import struct
 from bisect import bisect_right
 from collections import defaultdict
@@ -9,16 +8,16 @@ from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 
+from plugsched import arch
 from plugsched.base import elf
 from plugsched.base.errors import Error
-
-_ADDRESS_MASK = (1 << 64) - 1
 
 
 class Vmlinux:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._file = elf.read(path)
+        self.arch = arch.of(self._file, path)
         self.globals: dict[str, elf.Symbol] = {}
         self._addresses: dict[str, list[int]] = defaultdict(list)
         self._files: list[tuple[str, dict[str, elf.Symbol]]] = [("", {})]
@@ -91,14 +90,19 @@ class Vmlinux:
         return bytes(section.data)
 
     def find_constant(self, data: bytes) -> int | None:
-        """The offset of these bytes from __start_rodata."""
+        """The offset of these bytes from __start_rodata in the file. Boot may change them."""
         offset = self._rodata.find(data)
         return offset if offset >= 0 else None
 
+    def constant_at(self, address: int, size: int) -> bytes:
+        """Empty unless `address` is in .rodata."""
+        offset = address - self.globals["__start_rodata"].value
+        return self._rodata[offset : offset + size] if offset >= 0 else b""
+
     @cached_property
     def sealed(self) -> set[int]:
-        """The functions whose ENDBR is removed at boot, because nothing takes their address."""
-        table = self.section(".ibt_endbr_seal")
+        """The functions whose landing pad is removed at boot, because nothing takes their address."""
+        table = self.section(self.arch.sealed)
         offsets = enumerate(struct.iter_unpack("<i", table.data)) if table else ()
         base = table.address if table else 0
         return {base + 4 * index + offset for index, (offset,) in offsets}
@@ -112,19 +116,26 @@ class Vmlinux:
 
     @cached_property
     def branches(self) -> list[tuple[int, int]]:
-        """The place and the target of each long call or jump.
+        """The place and the target of each long call or jump. Maybe too many."""
+        return self.arch.branches(bytes(self._text.data), self._text.address)
 
-        The search is for bytes, not instructions, so it may find too much but never too little.
-        """
-        code, base = bytes(self._text.data), self._text.address
-        operands = (match.end() for match in re.finditer(rb"[\xe8\xe9]|\x0f(?=[\x80-\x8f])", code))
-        return [
-            (
-                base + at - 1,
-                base + at + 4 + int.from_bytes(code[at : at + 4], "little", signed=True),
-            )
-            for at in (end + (code[end - 1] == 0x0F) for end in operands)
-        ]
+    @cached_property
+    def boot_targets(self) -> set[int]:
+        """The addresses that __init code may call or jump to."""
+        boot = self.section(".init.text")
+        return (
+            {to for _, to in self.arch.branches(bytes(boot.data), boot.address)} if boot else set()
+        )
+
+    @cached_property
+    def callers(self) -> dict[int, set[elf.Symbol]]:
+        """By the address of a function, those that call it or jump to it."""
+        starts = [symbol.value for symbol in self._code]
+        known, found = set(starts), defaultdict(set)
+        for site, target in self.branches:
+            if target in known:
+                found[target].add(self._code[bisect_right(starts, site) - 1])
+        return dict(found)
 
     def referrers(self, addresses: Iterable[int]) -> dict[int, set[int]]:
         """Where code may call, jump to or load each address."""
@@ -132,13 +143,8 @@ class Vmlinux:
         for site, target in self.branches:
             if target in found:
                 found[target].add(site)
-        text, code = self._text, bytes(self._text.data)
-        for high in {(address >> 16) & 0xFFFF for address in found}:
-            for match in re.finditer(re.escape(high.to_bytes(2, "little")), code):
-                operand = code[match.start() - 2 : match.end()]
-                target = int.from_bytes(operand, "little", signed=True) & _ADDRESS_MASK
-                if target in found:
-                    found[target].add(text.address + match.start())
+        for offset, address in self.arch.loads(bytes(self._text.data), found):
+            found[address].add(self._text.address + offset)
         return found
 
     def is_stored(self, address: int) -> bool:

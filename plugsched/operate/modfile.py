@@ -42,6 +42,8 @@ class ModuleFile:
     functions: list[str]
     retired: list[tuple[int, int]] = field(repr=False)  # dead code, as offsets from _text
     data: bytes = field(repr=False)
+    no_effect: list[str] = field(default_factory=list)  # parts of the edit, each with the reason
+    not_derived: list[str] = field(default_factory=list)  # functions
 
 
 def _split_signature(data: bytes) -> tuple[bytes, str | None]:
@@ -95,11 +97,14 @@ def _describe(path: Path, data: bytes) -> ModuleFile:
         format=version,
         has_trial=any(parameter.startswith("trial:") for parameter in info.get("parm", ())),
         signer=signer,
-        patches=info.get("plugsched_patch", []),
+        # Without that entry, the module has its subjects as GCC emitted them: last first.
+        patches=info.get("plugsched_patch", [])[:: 1 if "plugsched_order" in info else -1],
         changed=re.findall(r"[^,]+", changed[0]) if changed else None,
         functions=re.findall(r"[\w.]+", functions.decode("ascii")),
         retired=list(_BODY.iter_unpack(_variable(file, "plugsched_bodies"))),
         data=data,
+        no_effect=info.get("plugsched_no_effect", []),
+        not_derived=re.findall(r"[^,]+", ",".join(info.get("plugsched_not_derived", ()))),
     )
 
 

@@ -38,7 +38,11 @@ def of_module(module: ModuleFile, version: str | None) -> Package:
         f"plugsched-{name}-{release}",
         version or date,
         f"CPU scheduler {module.name} for Linux {module.release}",
-        ["A scheduler module that is loaded at boot.", *(f"* {text}" for text in module.patches)],
+        [
+            "A scheduler module that is loaded at boot.",
+            *(f"* {text}" for text in module.patches),
+            *(f"No effect: {text}" for text in module.no_effect),
+        ],
         install.packaged(module),
         excludes=f"plugsched-for-{release}",
     )

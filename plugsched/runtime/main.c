@@ -131,6 +131,8 @@ static int __init plugsched_init(void)
 	if (err)
 		return err;
 
+	plugsched_fixups_apply();
+
 	err = plugsched_probes_init();
 	if (err)
 		goto exit_text;

@@ -118,6 +118,12 @@ void plugsched_probes_warn(void);
 void plugsched_probes_forbid(void);
 void plugsched_probes_allow(void);
 
+/* fixups.c */
+void plugsched_fixups_apply(void);
+
+/* domains.c */
+void plugsched_domains_rebuild(void);
+
 /* ext.c */
 int plugsched_ext_exclude(struct plugsched_switch *sw);
 void plugsched_ext_admit(void);

@@ -44,6 +44,7 @@ static void retire(void)
 {
 	observer->end();
 	plugsched_probes_allow();
+	plugsched_domains_rebuild();
 	teardown();
 }
 
@@ -175,6 +176,7 @@ static int switch_recorded(struct plugsched_switch *sw, struct plugsched_record 
 
 	if (sw->enter) {
 		plugsched_probes_warn();
+		plugsched_domains_rebuild();
 		plugsched_started();
 	}
 

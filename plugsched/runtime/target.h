@@ -39,6 +39,25 @@ extern const unsigned int plugsched_nr_sites, plugsched_nr_bodies;
 extern const struct plugsched_range plugsched_labels[], plugsched_traps[];
 extern const unsigned int plugsched_nr_labels, plugsched_nr_traps;
 
+/* A pointer in the initial value of a new per-CPU variable. extract.py writes these. */
+struct plugsched_pointer {
+	void * __percpu	*place;
+	void		*value;
+};
+
+/* An operand in the module that boot would have set from a variable of vmlinux. */
+struct plugsched_constant {
+	u32		operand;	/* from plugsched_text */
+	u32		variable;
+	u32		size;
+};
+
+extern const struct plugsched_pointer plugsched_pointers[];
+extern const struct plugsched_constant plugsched_constants[];
+extern const unsigned int plugsched_nr_pointers, plugsched_nr_constants;
+
+extern const bool plugsched_builds_domains;
+
 /* From an enum that is private to sched_ext. */
 extern const int plugsched_scx_disabling, plugsched_scx_disabled;
 

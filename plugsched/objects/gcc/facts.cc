@@ -6,7 +6,8 @@
  * It gives a section of its own to each function and variable that names one,
  * since -ffunction-sections and -fdata-sections pass over those. It leaves the
  * generated code alone, unless -fplugin-arg-facts-keep=FUNCTION asks it to have
- * a function emitted whole.
+ * a function emitted whole. -fplugin-arg-facts-scope=DIRECTORY/ says whose
+ * files are the subject.
  */
 #define INCLUDE_MAP
 #define INCLUDE_SET
@@ -17,6 +18,8 @@
 
 #include "tree.h"
 #include "basic-block.h"
+#include "c-family/c-common.h"
+#include "c-family/c-pragma.h"
 #include "cgraph.h"
 #include "context.h"
 #include "diagnostic.h"
@@ -31,47 +34,11 @@ int plugin_is_GPL_compatible;
 
 namespace {
 
-using std::string;
-using std::to_string;
-using Names = std::set<string>;
-using Object = std::map<string, string>; // the values are JSON already
+#include "json.h"
+#include "preprocessor.h"
 
-Names includes, kept;
-Object functions, inlined, variables, records, enumerators;
-
-string quote(const string &text)
-{
-	string json = "\"";
-
-	for (char c : text) {
-		if (c == '"' || c == '\\')
-			json += '\\';
-		json += c;
-	}
-	return json + '"';
-}
-
-template <typename Items, typename Format>
-string join(const Items &items, Format format)
-{
-	string text;
-
-	for (const auto &item : items)
-		text += (text.empty() ? "" : ",") + format(item);
-	return text;
-}
-
-string json(const Names &names)
-{
-	return "[" + join(names, quote) + "]";
-}
-
-string json(const Object &object)
-{
-	return "{" + join(object, [](const Object::value_type &member) {
-		return quote(member.first) + ":" + member.second;
-	}) + "}";
-}
+Names includes, kept, declared;
+Object functions, defined, inlined, variables, records, enumerators;
 
 string name_of(tree node)
 {
@@ -124,7 +91,7 @@ void for_each_statement(function *fn, Visit visit)
 
 /* What one function does as it is written, before any inlining. */
 struct Body {
-	Names calls, addresses, fields, stores;
+	Names calls, addresses, fields, stores, variables;
 	std::vector<long> lines;
 	tree callee = NULL_TREE;
 };
@@ -137,6 +104,9 @@ tree note_operand(tree *operand, int *, void *data)
 	if (TREE_CODE(node) == ADDR_EXPR && node != body.callee &&
 	    TREE_CODE(TREE_OPERAND(node, 0)) == FUNCTION_DECL)
 		body.addresses.insert(name_of(TREE_OPERAND(node, 0)));
+
+	if (VAR_P(node) && is_global_var(node))
+		body.variables.insert(name_of(node));
 
 	if (TREE_CODE(node) == COMPONENT_REF && DECL_NAME(TREE_OPERAND(node, 1))) {
 		tree outer = TREE_OPERAND(node, 0);
@@ -158,7 +128,7 @@ void note_lines(Body &body, gcall *call)
 		if (TREE_CODE(file) != ADDR_EXPR || !tree_fits_shwi_p(line))
 			continue;
 		file = get_base_address(TREE_OPERAND(file, 0));
-		if (TREE_CODE(file) == STRING_CST && strstr(TREE_STRING_POINTER(file), "kernel/sched/"))
+		if (TREE_CODE(file) == STRING_CST && in_scope(TREE_STRING_POINTER(file)))
 			body.lines.push_back(tree_to_shwi(line));
 	}
 }
@@ -195,7 +165,8 @@ void note_source_function(function *fn)
 		{ "addresses", json(body.addresses) },
 		{ "fields", json(body.fields) },
 		{ "stores", json(body.stores) },
-		{ "lines", "[" + join(body.lines, [](long n) { return to_string(n); }) + "]" },
+		{ "lines", json_numbers(body.lines) },
+		{ "variables", json(body.variables) },
 	});
 }
 
@@ -237,7 +208,13 @@ void observe_after(const char *plugin, const char *pass, void (*note)(function *
 	register_callback(plugin, PLUGIN_PASS_MANAGER_SETUP, nullptr, &info);
 }
 
-void lay_out(tree record, long base, Object &fields)
+tree element_of(tree type)
+{
+	return TREE_CODE(type) == ARRAY_TYPE ? element_of(TREE_TYPE(type)) : type;
+}
+
+/* A member whose type has no name is described nowhere else, so its own members follow it. */
+void lay_out(tree record, long base, const string &prefix, Object &fields)
 {
 	for (tree field = TYPE_FIELDS(record); field; field = DECL_CHAIN(field)) {
 		if (TREE_CODE(field) != FIELD_DECL)
@@ -245,12 +222,33 @@ void lay_out(tree record, long base, Object &fields)
 
 		long offset = base + int_bit_position(field);
 		long size = tree_fits_shwi_p(DECL_SIZE(field)) ? tree_to_shwi(DECL_SIZE(field)) : 0;
+		string name = prefix + name_of(field);
+		tree type = element_of(TREE_TYPE(field));
 
 		if (DECL_NAME(field))
-			fields[name_of(field)] = "[" + to_string(offset) + "," + to_string(size) + "]";
-		else if (RECORD_OR_UNION_TYPE_P(TREE_TYPE(field)))
-			lay_out(TREE_TYPE(field), offset, fields);
+			fields[name] = "[" + to_string(offset) + "," + to_string(size) + "]";
+		if (RECORD_OR_UNION_TYPE_P(type) && (!DECL_NAME(field) || !TYPE_NAME(type)))
+			lay_out(type, offset, DECL_NAME(field) ? name + "." : prefix, fields);
 	}
+}
+
+string json_fields(tree type)
+{
+	Object fields;
+
+	if (RECORD_OR_UNION_TYPE_P(type))
+		lay_out(type, 0, "", fields);
+	return json(fields);
+}
+
+void note_record(const string &name, tree type, tree decl)
+{
+	if (!name.empty() && !records.count(name))
+		records[name] = json(Object{
+			{ "file", file_of(decl) },
+			{ "size", to_string(int_size_in_bytes(type)) },
+			{ "fields", json_fields(type) },
+		});
 }
 
 void on_type(void *event, void *)
@@ -268,22 +266,36 @@ void on_type(void *event, void *)
 			enumerators[IDENTIFIER_POINTER(TREE_PURPOSE(item))] =
 				to_string(static_cast<long>(TREE_INT_CST_LOW(value)));
 		}
-	} else if (RECORD_OR_UNION_TYPE_P(type) && !name_of(type).empty() &&
-		   !records.count(name_of(type))) {
-		Object fields;
-
-		lay_out(type, 0, fields);
-		records[name_of(type)] = json(Object{
-			{ "file", file_of(TYPE_STUB_DECL(type)) },
-			{ "size", to_string(int_size_in_bytes(type)) },
-			{ "fields", json(fields) },
-		});
+	} else if (RECORD_OR_UNION_TYPE_P(type)) {
+		note_record(name_of(type), type, TYPE_STUB_DECL(type));
 	}
+}
+
+void on_declaration(void *event, void *)
+{
+	tree decl = static_cast<tree>(event), type = TREE_TYPE(decl);
+
+	if (!DECL_P(decl) || !in_scope(DECL_SOURCE_FILE(decl)))
+		return;
+
+	if (VAR_P(decl) && TREE_STATIC(decl))
+		declared.insert(name_of(decl));
+	else if (TREE_CODE(decl) == TYPE_DECL && RECORD_OR_UNION_TYPE_P(type) &&
+		 COMPLETE_TYPE_P(type) && name_of(type).empty())
+		note_record(name_of(decl), type, decl);
 }
 
 void on_function(void *event, void *)
 {
 	tree decl = static_cast<tree>(event);
+
+	if (in_scope(DECL_SOURCE_FILE(decl)))
+		defined[name_of(decl)] = json(Object{
+			{ "file", file_of(decl) },
+			{ "first_line", to_string(DECL_SOURCE_LINE(decl)) },
+			{ "last_line",
+			  to_string(LOCATION_LINE(DECL_STRUCT_FUNCTION(decl)->function_end_locus)) },
+		});
 
 	if (!kept.count(name_of(decl)))
 		return;
@@ -296,6 +308,14 @@ void on_function(void *event, void *)
 void on_include(void *event, void *)
 {
 	includes.insert(static_cast<const char *>(event));
+}
+
+/* How a variable's bytes are read, as far as its fields do not say so. */
+string kind_of(tree type)
+{
+	if (RECORD_OR_UNION_TYPE_P(type))
+		return "struct";
+	return INTEGRAL_TYPE_P(type) ? "integer" + to_string(int_size_in_bytes(type)) : spell(type);
 }
 
 /* Only now, when all is decided, can a section's name not sway the optimiser. */
@@ -316,13 +336,20 @@ void on_ipa_end(void *, void *)
 		if (fn)
 			continue;
 
-		tree scope = decl_function_context(decl);
+		tree owner = decl_function_context(decl), type = element_of(TREE_TYPE(decl));
+		bool from_macro =
+			linemap_location_from_macro_definition_p(line_table, DECL_SOURCE_LOCATION(decl));
 
 		variables[symbol_of(decl)] = json(Object{
 			{ "file", file_of(decl) },
-			{ "scope", quote(scope ? name_of(DECL_ORIGIN(scope)) : "") },
+			{ "scope", quote(owner ? name_of(DECL_ORIGIN(owner)) : "") },
 			{ "order", to_string(DECL_UID(decl)) },
 			{ "generated", DECL_ARTIFICIAL(decl) ? "true" : "false" },
+			{ "line", to_string(DECL_SOURCE_LINE(decl)) },
+			{ "from_macro", from_macro ? "true" : "false" },
+			{ "type", quote(kind_of(type)) },
+			{ "fields", json_fields(type) },
+			{ "align", to_string(DECL_USER_ALIGN(decl) ? DECL_ALIGN_UNIT(decl) : 1) },
 		});
 	}
 }
@@ -333,6 +360,11 @@ void on_finish(void *, void *)
 	string text = json(Object{
 		{ "includes", json(includes) },
 		{ "functions", json(functions) },
+		{ "defined", json(defined) },
+		{ "declared", json(declared) },
+		{ "active_lines", json_active_lines() },
+		{ "macros", json(macros) },
+		{ "expanded", json(expanded) },
 		{ "inlined", json(inlined) },
 		{ "variables", json(variables) },
 		{ "records", json(records) },
@@ -340,7 +372,7 @@ void on_finish(void *, void *)
 	});
 
 	/* Kbuild also runs the compiler to try out options. */
-	if (!strstr(main_input_filename, "kernel/sched/"))
+	if (!in_scope(main_input_filename))
 		return;
 
 	FILE *file = fopen(path.c_str(), "w");
@@ -358,9 +390,17 @@ int plugin_init(plugin_name_args *plugin, plugin_gcc_version *version)
 	if (!plugin_default_version_check(version, &gcc_version))
 		return 1;
 
-	for (int i = 0; i < plugin->argc; i++)
-		kept.insert(plugin->argv[i].value);
+	for (int i = 0; i < plugin->argc; i++) {
+		if (!strcmp(plugin->argv[i].key, "scope"))
+			scope = plugin->argv[i].value;
+		else if (!strcmp(plugin->argv[i].key, "keep"))
+			kept.insert(plugin->argv[i].value);
+		else
+			return 1;
+	}
 
+	register_callback(name, PLUGIN_START_UNIT, watch_preprocessor, nullptr);
+	register_callback(name, PLUGIN_FINISH_DECL, on_declaration, nullptr);
 	register_callback(name, PLUGIN_PRE_GENERICIZE, on_function, nullptr);
 	observe_after(name, "cfg", note_source_function);
 	observe_after(name, "optimized", note_inlined_functions);

@@ -2,7 +2,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plugsched.analysis.compare import same_code
+from plugsched.arch.x86.code import same_code
 
 MOV_TO_ESI, ADD_TO_EAX = b"\xbe", b"\x05"
 lines = st.integers(1, 20000).map(lambda line: line.to_bytes(4, "little"))

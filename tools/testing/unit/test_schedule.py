@@ -3,9 +3,9 @@
 
 import pytest
 
+from plugsched.analysis import schedule
 from plugsched.base import elf, host
 from plugsched.base.errors import Error
-from plugsched.emit import schedule
 from plugsched.objects.atoms import Atom, Key, Kind, Ref
 
 SWITCH = "call __switch_to_asm; mov %rax,%rdi; call finish_task_switch.isra.0"

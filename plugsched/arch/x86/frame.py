@@ -1,18 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Split __schedule() at the stack switch.
-
-The module replaces the upper half. The lower half stays, so that a sleeping task holds only
-addresses in vmlinux. runtime/schedule.S joins the two, and needs to know vmlinux's frame.
-That is sound only if nothing after the switch depends on more than the frame, so both the
-old and the new lower half must have exactly the shape that _lower_half() accepts.
-"""
+"""Decode the frame of __schedule(), and what it does after the stack switch."""
 
 from dataclasses import dataclass
 
 from iced_x86 import Decoder, FlowControl, Formatter, FormatterSyntax, Instruction
 
-from plugsched.base.errors import Error
-from plugsched.objects.atoms import Atom, Key, source_name
+from plugsched.arch.interface import Code, Frame
 
 SWITCH, FINISH = "__switch_to_asm", "finish_task_switch"
 _CANARY = "%gs:0x28"
@@ -24,16 +17,10 @@ _PLAINER = {
 }
 
 
-@dataclass(frozen=True)
-class Frame:
-    prologue: tuple[str, ...]  # assembly that builds the frame from %rax alone
-    switch: int  # offset of the call to __switch_to_asm
-
-
 class _Code:
     """A cursor that follows jumps, and shows instructions as the GNU assembler takes them."""
 
-    def __init__(self, function: Atom, offset: int) -> None:
+    def __init__(self, function: Code, offset: int) -> None:
         self.function, self.offset = function, offset
         self.formatter = Formatter(FormatterSyntax.GAS)
         self.formatter.uppercase_hex = False
@@ -42,20 +29,20 @@ class _Code:
         window = self.function.data[self.offset : self.offset + 15]
         instruction = Decoder(64, window, ip=self.offset).decode()
         inside = range(instruction.ip, instruction.next_ip)
-        names = (ref.target.name for ref in self.function.refs if ref.offset in inside)
+        names = (self.function.symbols[at] for at in inside if at in self.function.symbols)
         return instruction, next(names, None)
 
     def peek(self) -> str:
         for _ in range(16):  # a bound, in case of a loop
             instruction, symbol = self._decode()
-            is_label = self.offset in self.function.noted("__jump_table")
+            is_label = self.offset in self.function.labels
             if instruction.flow_control != FlowControl.UNCONDITIONAL_BRANCH or is_label:
                 break
             if symbol is not None:
                 return "ret" if symbol == "__x86_return_thunk" else f"jmp {symbol}"
             self.offset = instruction.near_branch_target
         if symbol and instruction.flow_control == FlowControl.CALL:
-            return f"call {source_name(symbol)}"
+            return f"call {symbol}"
         text = self.formatter.format(instruction)
         return _PLAINER.get(text, text)
 
@@ -89,13 +76,8 @@ class _LowerHalf:
     pops: tuple[str, ...]
 
 
-def _lower_half(function: Atom) -> _LowerHalf | str:
+def _lower_half(function: Code, switch: int) -> _LowerHalf | str:
     """The lower half, or the first instruction that does not belong in one."""
-    refs = [ref for part in function.parts() for ref in part.refs]
-    calls = [[ref for ref in refs if source_name(ref.target.name) == n] for n in (SWITCH, FINISH)]
-    if [len(found) for found in calls] != [1, 1] or calls[0][0] not in function.refs:
-        return f"not exactly one call each to {SWITCH} and {FINISH}"
-    switch = calls[0][0].offset - 1
     code = _Code(function, switch)
     for expected in (f"call {SWITCH}", "mov %rax,%rdi", f"call {FINISH}"):
         if (found := code.take()) != expected:
@@ -117,7 +99,7 @@ def _lower_half(function: Atom) -> _LowerHalf | str:
     return _LowerHalf(switch - function.start, canary and f"{canary})", release, tuple(pops))
 
 
-def _prologue(function: Atom) -> list[str]:
+def _prologue(function: Code) -> list[str]:
     """The instructions that build the frame, without those that GCC mixes in."""
     code, found = _Code(function, function.start), []
     while not (text := code.take()).startswith(("call", "j", "ret")):
@@ -126,20 +108,19 @@ def _prologue(function: Atom) -> list[str]:
     return found
 
 
-def frame(function: Atom) -> Frame:
-    """Decode the unedited __schedule()."""
-    half, prologue = _lower_half(function), _prologue(function)
+def lower_half_problem(schedule: Code, switch: int) -> str | None:
+    half = _lower_half(schedule, switch)
+    return half if isinstance(half, str) else None
+
+
+def decode(schedule: Code, switch: int) -> Frame | str:
+    half, prologue = _lower_half(schedule, switch), _prologue(schedule)
     if isinstance(half, str):
-        problem = f"it has '{half}' after the stack switch"
-    elif not _builds(prologue, half):
-        problem = f"it builds its frame with '{'; '.join(prologue)}'"
-    else:
-        canary = (f"mov {_CANARY},%rax", f"mov %rax,{half.canary}") if half.canary else ()
-        return Frame((*prologue, *canary), half.switch)
-    raise Error(
-        f"This kernel's __schedule() cannot be split: {problem}. "
-        "Use a kernel without stack instrumentation or register zeroing."
-    )
+        return f"it has '{half}' after the stack switch"
+    if not _builds(prologue, half):
+        return f"it builds its frame with '{'; '.join(prologue)}'"
+    canary = (f"mov {_CANARY},%rax", f"mov %rax,{half.canary}") if half.canary else ()
+    return Frame((*prologue, *canary), half.switch)
 
 
 def _builds(prologue: list[str], half: _LowerHalf) -> bool:
@@ -155,17 +136,3 @@ def _builds(prologue: list[str], half: _LowerHalf) -> bool:
     if half.release == f"lea -{8 * (len(pushes) - 1):#x}(%rbp),%rsp":
         return len(reserve) == 1 and reserve[0].startswith("sub $")
     return reserve == ([half.release.replace("add ", "sub ")] if half.release else [])
-
-
-def check_edit(functions: dict[Key, Atom], schedule: Key) -> None:
-    """`functions` are those that go into the module."""
-    half = _lower_half(functions[schedule]) if schedule in functions else "no such function"
-    others = [
-        key for key, f in functions.items() if key != schedule and Key("", SWITCH) in f.uses()
-    ]
-    if isinstance(half, str) or others:
-        found = f"a stack switch in {others[0].name}()" if others else f"'{half}'"
-        raise Error(
-            "kernel/sched/core.c: the lower half of __schedule(), from switch_to() on, stays in "
-            f"vmlinux and cannot be edited (found {found}). Put the change before switch_to()."
-        )

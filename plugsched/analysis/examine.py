@@ -1,0 +1,43 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Take an edit through the analysis, from its objects to a plan that can be carried out."""
+
+from collections.abc import Callable, Set
+from dataclasses import replace
+
+from plugsched.analysis import effect, identity, plan, refusals, schedule
+from plugsched.analysis.boundary import SCHEDULE, Boundary
+from plugsched.analysis.plan import Plan
+from plugsched.analysis.versions import Version
+from plugsched.edit.ctext import Tree
+from plugsched.objects.atoms import Program
+
+
+def examine(
+    boundary: Boundary,
+    original: Tree,
+    edited: Tree,
+    program: Program,
+    keeping: Callable[[Set[str]], Program],
+    observe: Callable[[Plan], None],
+) -> Plan:
+    """`program` is the edit, compiled. `keeping` compiles it with some functions kept whole.
+
+    `observe` sees the plan before it is judged.
+    """
+    old = Version(boundary.kernel.program, original)
+
+    def planned(program: Program) -> Plan:
+        new = Version(program, edited)
+        refusals.check_declarations(old, new, identity.align(old, new))
+        return plan.make(boundary, program)
+
+    result = planned(program)
+    if lost := result.optimised_away():
+        result = planned(keeping({key.name for key in lost}))
+
+    observe(result)
+    program = result.program
+    refusals.check(result, original.root, edited.root)
+    held = (result.redirected | result.private) & program.functions.keys()
+    schedule.check_edit({key: program.functions[key] for key in held}, SCHEDULE)
+    return replace(result, effect=effect.assess(result, old, Version(program, edited)))

@@ -1,0 +1,53 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The compiler that a kernel was built with, and our plugin for it."""
+
+import shutil
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from plugsched.base import host
+from plugsched.base.errors import Error
+from plugsched.kernel.target import Target
+
+_PLUGIN = Path(__file__).with_name("gcc")
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    identity: str  # changes with an update of the compiler or the assembler, and with the plugin
+    plugin: Path
+
+
+def _stamp(program: str) -> str:
+    """An update need not change what --version prints."""
+    found = shutil.which(program)
+    if not found:
+        raise Error(f"The kernel's compiler needs {program}. Install it.")
+    status = Path(found).stat()
+    return f"{Path(found).resolve()} {status.st_size} {status.st_mtime_ns}"
+
+
+@cache
+def of(target: Target) -> Toolchain:
+    compiler = target.compiler()
+    if not shutil.which(compiler[-1]):
+        raise Error(f"{target.release} was built with {compiler[-1]}. Install that compiler.")
+
+    def ask(option: str) -> str:
+        return host.run(*compiler, option, inherit=False).strip()
+
+    headers = Path(ask("-print-file-name=plugin"), "include")
+    if not (headers / "gcc-plugin.h").exists():
+        major = ask("-dumpversion")
+        raise Error(f"GCC's plugin headers are missing. Install gcc-{major}-plugin-dev.")
+
+    def build(new: Path) -> None:
+        options = ("-shared", "-fPIC", "-fno-rtti", "-O1", "-isystem", headers)
+        with host.step("Building the GCC plugin"):
+            host.run("g++", *options, "-o", new / "facts.so", _PLUGIN / "facts.cc", inherit=False)
+
+    cc1, assembler = (_stamp(ask(f"-print-prog-name={name}")) for name in ("cc1", "as"))
+    key = host.digest(ask("--version"), cc1, host.tree_digest(_PLUGIN))
+    plugin = host.cached(host.cache("plugin") / key, build) / "facts.so"
+    return Toolchain(host.digest(key, _stamp(compiler[-1]), assembler), plugin)
