@@ -8,8 +8,10 @@ from dataclasses import dataclass, field
 from plugsched.base.errors import Error
 
 _HUNK = re.compile(r"@@ -(\d{1,9})(?:,(\d{1,9}))? \+\d{1,9}(?:,(\d{1,9}))? @@")
-_GIT = re.compile(r'diff --git ("(?:\\.|[^"\\])*"|\S+) (.*)')
+_GIT = re.compile(r'diff --git ("(?:\\.|[^"\\]){0,1024}"|\S+) (.*)')
+_ESCAPE = re.compile(rb'\\(?:[0-3][0-7]{2}|[abfnrtv"\\])')
 _MOST_CONTEXT = 3
+_MAX_PATH = 1024
 
 
 @dataclass(frozen=True)
@@ -31,12 +33,19 @@ class FileDiff:
     hunks: list[Hunk] = field(default_factory=list)
 
 
+def _unescaped(escape: re.Match[bytes]) -> bytes:
+    return codecs.decode(escape.group(), "unicode_escape").encode("latin-1")
+
+
 def _path(text: str) -> str | None:
     """A name may be quoted as in C, and followed by a date."""
     name = text.split("\t")[0].rstrip()
+    if len(name) > _MAX_PATH:
+        raise Error(f"the name {name[:40]!r}... is over {_MAX_PATH} characters long")
     if name.startswith('"'):
-        name = codecs.decode(name.strip('"').encode(errors="replace"), "unicode_escape", "replace")
-    name = re.sub(r" +\d{4}-\d\d-\d\d \d\d:.*", "", name)  # pasting turns a tab into spaces
+        quoted = name.strip('"').encode(errors="replace")
+        name = _ESCAPE.sub(_unescaped, quoted).decode(errors="replace")
+    name = re.sub(r"(?<! ) +\d{4}-\d\d-\d\d \d\d:.*", "", name)  # pasting turns a tab into spaces
     return None if name == "/dev/null" else name
 
 
@@ -58,7 +67,8 @@ def _hunk(lines: list[str], at: int, name: str | None) -> tuple[Hunk, int]:
     if end == len(lines) and old == new <= _MOST_CONTEXT:
         body += [" "] * old
     elif old or new or re.match(r"\+(?!\+\+ )", "".join(lines[end : end + 1])):
-        raise Error(f"the hunk {header.group()} of {name} is cut short or mangled")
+        cause = ", as by wrapped lines or --word-diff" if end < len(lines) else ""
+        raise Error(f"the hunk {header.group()} of {name} is cut short or mangled{cause}")
     return Hunk(header.group(), int(header.group(1)), tuple(body)), end
 
 
@@ -105,6 +115,8 @@ def parse(text: str) -> list[FileDiff]:
             in_git_header = bool(re.match(r"[A-Za-z]", line)) and not line.startswith("From ")
         at += 1
     for diff in found:
+        if not diff.old and not diff.new:
+            raise Error("one of its diffs has neither an old nor a new file")
         if diff.old and diff.new and not (diff.hunks or diff.move or diff.binary or diff.new_mode):
             raise Error(f"the diff of {diff.new} is cut short or mangled")
     return found

@@ -1,12 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0
 """Apply the user's patches to a staged copy of kernel/sched."""
 
+import bisect
 import posixpath
 import re
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from plugsched.base import host
+from plugsched.base import host, links
 from plugsched.base.errors import Error, note
 from plugsched.edit import diffs, mails
 from plugsched.edit.diffs import FileDiff, Hunk
@@ -14,6 +17,7 @@ from plugsched.kernel.scope import SCHED
 
 MAX_PATCH_BYTES = 16 << 20
 
+_COMPRESSED = (b"\x1f\x8b", b"\xfd7zXZ\0", b"\x28\xb5\x2f\xfd", b"BZh9", b"PK\3\4")
 _IN_SCHEDULER = re.compile(r"(?:^|/)(kernel/sched/[\w./+-]+)$")
 _HARMLESS = re.compile(r"(?:^|/)((?:Documentation|tools/testing/selftests)/.*|MAINTAINERS$)")
 _LINUX_DIRECTORY = re.compile(
@@ -52,7 +56,7 @@ def _paths(diff: FileDiff, stage: Path) -> tuple[str | None, str | None] | None:
     if not names:
         return None
     path = next((name for name in names if (stage / name).exists()), names[0])
-    is_added = not (stage / path).exists() and [hunk.start for hunk in diff.hunks] == [0]
+    is_added = diff.new and not (stage / path).exists() and [h.start for h in diff.hunks] == [0]
     return (path if diff.old and not is_added else None), (path if diff.new else None)
 
 
@@ -69,6 +73,25 @@ def _for_git(diff: FileDiff, old: str | None, new: str | None, hunks: list[Hunk]
     return "\n".join(lines) + "\n"
 
 
+def _mangling(hunk: Hunk, source: Path) -> str | None:
+    """Why the hunk does not fit, if the text of one of its lines was spoilt on the way here."""
+    if not source.is_file():
+        return None
+    known = set(source.read_text(errors="surrogateescape").split("\n"))
+    spaced = {tuple(line.split()) for line in known}
+    for line in (line[1:] for line in hunk.lines if line[0] in " -" and line[1:] not in known):
+        if "\x1b" in line or "\r" in line:
+            fault = "a colour code" if "\x1b" in line else "a carriage return"
+        elif tuple(line.split()) in spaced:
+            fault = "other white space than the source"
+        elif not line.isascii() or not line.expandtabs().isprintable():
+            fault = "a character that the source lacks there"
+        else:
+            return None
+        return f"its line {line[:100]!a} has {fault}"
+    return None
+
+
 def _apply_file(diff: FileDiff, old: str | None, new: str | None, stage: Path, origin: str) -> None:
     if diff.binary:
         raise Error(f"{origin} has binary data for {new or old}. Remove that part.")
@@ -83,15 +106,18 @@ def _apply_file(diff: FileDiff, old: str | None, new: str | None, stage: Path, o
 
     if not (reason := complaint(diff.hunks)):
         return
-    counts = range(1, len(diff.hunks) + 1)
-    failed = next((n for n in counts if complaint(diff.hunks[:n], "--check")), None)
-    where = f"hunk {failed} ({diff.hunks[failed - 1].header}) of " if failed else ""
+    bad = bisect.bisect_left(
+        range(len(diff.hunks)), True, key=lambda n: bool(complaint(diff.hunks[: n + 1], "--check"))
+    )
+    where = f"hunk {bad + 1} ({diff.hunks[bad].header}) of " if diff.hunks[bad:] else ""
+    remedy = "Rebase it on the workspace's source."
     if not complaint(diff.hunks, "--check", "--reverse"):
         reason = "the source has that change already"
+    elif where and old and (fault := _mangling(diff.hunks[bad], stage / old)):
+        reason, remedy = fault, "If it was pasted, save it as a file instead. Otherwise rebase it."
     raise Error(
         f"{origin} does not apply at {where}{old or new}: "
-        f"{reason.replace('patch does not apply', 'the source differs there')}. "
-        "Rebase it on the workspace's source."
+        f"{reason.replace('patch does not apply', 'the source differs there')}. {remedy}"
     )
 
 
@@ -112,19 +138,29 @@ def _apply_diff(diff: FileDiff, stage: Path, origin: str) -> bool:
     )
 
 
+@contextmanager
+def _reading(origin: str) -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        raise Error(f"{origin} is damaged: {error}. Save or make it again.") from None
+
+
 def _apply_patch(patch: Path, stage: Path) -> list[str]:
     with patch.open("rb") as file:
         data = file.read(MAX_PATCH_BYTES + 1)
     if len(data) > MAX_PATCH_BYTES:
         raise Error(f"{patch} is over {MAX_PATCH_BYTES >> 20} MiB. Give only kernel/sched's part.")
+    if data.startswith(_COMPRESSED):
+        raise Error(f"{patch} is not a patch, but compressed data. Unpack it first.")
 
-    found, subjects, is_patch = mails.split(data), [], False
+    with _reading(str(patch)):
+        found = mails.split(data)
+    subjects, is_patch = [], False
     for number, mail in enumerate(found, start=1):
         origin = f"{patch}, mail {number} ({mail.subject!r})," if len(found) > 1 else str(patch)
-        try:
+        with _reading(origin):
             files = diffs.parse(mail.text)
-        except Error as error:
-            raise Error(f"{origin} is damaged: {error}. Save or make it again.") from None
         is_patch |= bool(files)
         if sum(_apply_diff(diff, stage, origin) for diff in files) and mail.subject:
             subjects.append(mail.subject)
@@ -133,14 +169,23 @@ def _apply_patch(patch: Path, stage: Path) -> list[str]:
     return subjects
 
 
+def _members(directory: Path, *suffixes: str) -> list[Path]:
+    """By name. Emacs's locks and macOS's attribute files have the suffix of another file."""
+    found = (path for path in sorted(directory.iterdir()) if path.suffix in suffixes)
+    members = [path for path in found if not path.name.startswith((".#", "._"))]
+    for complaint in filter(None, map(links.dangling, members)):
+        raise Error(complaint)
+    return members
+
+
 def _apply_directory(directory: Path, stage: Path) -> list[str]:
     """Its source files are new in kernel/sched, and its patches make use of them."""
-    found = {path for path in directory.iterdir() if path.suffix in (".patch", ".diff", ".mbox")}
+    found = _members(directory, ".patch", ".diff", ".mbox")
     # git format-patch names it so, and it has no diff.
-    patches = sorted(found - set(directory.glob("*0000-cover-letter.*")))
+    patches = [path for path in found if not path.match("*0000-cover-letter.*")]
     if not patches:
         raise Error(f"{directory} has no *.patch file. Give --patch a file, or add one there.")
-    for source in sorted(directory.glob("*.[ch]")):
+    for source in _members(directory, ".c", ".h"):
         target = stage / SCHED / source.name
         if target.exists():
             raise Error(

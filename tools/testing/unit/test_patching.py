@@ -3,7 +3,9 @@
 
 import difflib
 import email.message
+import gzip
 import shutil
+import time
 from contextlib import suppress
 
 import pytest
@@ -48,16 +50,31 @@ def apply(tmp_path):
     return applied
 
 
-def mailed(encoding, attached=False):
+def mailed(encoding, attached=False, diff=None):
+    diff = diff or unified()
     message = email.message.EmailMessage()
     message["Subject"] = "[PATCH v2 1/1] sched: Fix \u00e9"
-    message.set_content("See this.\n" + ("" if attached else unified()), cte=encoding)
+    message.set_content("See this.\n" + ("" if attached else diff), cte=encoding)
     if attached:
-        message.add_attachment(unified().encode(), "text", "x-patch", filename="a.patch")
+        message.add_attachment(diff.encode(), "text", "x-patch", filename="a.patch")
     return bytes(message)
 
 
+def coloured(text):
+    """As colordiff writes it."""
+    return "".join(f"\x1b[0;36m{line}\x1b[0;0m\n" for line in text.splitlines())
+
+
 FORMS = {
+    "CR": unified().replace("\n", "\r"),
+    "CR, and a last LF": unified().replace("\n", "\r") + "\n",
+    "CRLF, converted twice": unified().replace("\n", "\r\r\n"),
+    "colours": coloured(unified()),
+    "colours from a terminal's log": coloured(unified()).replace("\n", "\x1b[K\r\n"),
+    "colours in a mail": mailed("base64", diff=coloured(unified())),
+    "CR in an attachment": mailed("8bit", True, unified().replace("\n", "\r")),
+    "byte-order mark in an attachment": mailed("8bit", True, "\ufeff" + unified()),
+    "unknown escape": unified(before=f'"a\\8/{FAIR}"', after=f'"b\\303\\251/{FAIR}"'),
     "CRLF": unified().replace("\n", "\r\n"),
     "byte-order mark": unified().encode("utf-8-sig"),
     "UTF-16": unified().replace("\n", "\r\n").encode("utf-16"),
@@ -84,9 +101,40 @@ FORMS = {
 def test_forms(apply, form):
     files, subjects = apply(FORMS[form])
     assert files == {"fair.c": NEW, "core.c": OLD}
-    assert (subjects == ["sched: Fix \u00e9"]) == (
-        form in ("quoted-printable", "base64", "attachment")
-    )
+    is_mail = isinstance(FORMS[form], bytes) and FORMS[form].startswith(b"Subject")
+    others = {"odd headers": ["=?no?q?x?="]}
+    assert subjects == (["sched: Fix \u00e9"] if is_mail else others.get(form, []))
+
+
+@pytest.mark.parametrize("command", ["show", "format-patch --stdout -1"])
+def test_colours_from_git(apply, tmp_path, command):
+    tree = tmp_path / "linux"
+    host.git(put(tree, {FAIR: OLD}), "init", "-q")
+    for text in (OLD, f"{NEW} \tspace that git marks \n"):
+        host.git(put(tree, {FAIR: text}), "add", "-A")
+        host.git(tree, "commit", "-qm", "Change")
+    patch = host.git(tree, *command.split(), "--color=always")
+    assert "\x1b[41m" in patch
+    assert apply(patch)[0]["fair.c"] == text
+
+
+def test_a_colour_code_or_cr_that_is_meant_stays():
+    line = '+puts("\x1b[1m\r");'
+    (mail,) = mails.split(f"--- a\n+++ b\n@@ -0,0 +1 @@\n{line}\n".encode())
+    assert diffs.parse(mail.text)[0].hunks[0].lines == (line,)
+
+
+@pytest.mark.parametrize("name", ["2.patch", "mine.c"])
+def test_a_dangling_link_in_a_directory_is_named(apply, tmp_path, name):
+    (put(tmp_path / "my patch", {"1.patch": unified()}) / name).symlink_to("moved")
+    with pytest.raises(Error, match=f"{name} is a dangling symbolic link: its target moved does"):
+        apply({})
+    assert (tmp_path / "stage" / FAIR).read_text() == OLD
+
+
+def test_an_editors_lock_is_no_patch(apply, tmp_path):
+    (put(tmp_path / "my patch", {"._mine.c": "\0"}) / ".#1.patch").symlink_to("me@host.1")
+    assert apply({"1.patch": unified()})[0] == {"fair.c": NEW, "core.c": OLD}
 
 
 def test_an_mbox_from_git(apply, tmp_path, capsys):
@@ -133,8 +181,20 @@ def elsewhere(path):
     ("patch", "complaint"),
     [
         ("", "is not a patch"),
-        (b"\x1f\x8b\xff\0", "is not a patch"),
-        (unified().replace("line 31", "other"), rf"at hunk 2 \(@@ -29,7 \+29,9 @@\) of {FAIR}"),
+        (b"\xff\0", "is not a patch. Make one"),
+        (gzip.compress(unified().encode(), mtime=0), "compressed data. Unpack it"),
+        (unified().replace(" line 3\n", " line\t3\n"), r"'line\\t3' has other white space"),
+        (unified().replace(" line 3\n", " line\xa03\n"), r"'line\\xa03' has other white space"),
+        (unified().replace(" line 3\n", " \x1b[1mline 3\n"), "has a colour code"),
+        (unified().replace(" line 3\n", " line\r 3\n"), "has a carriage return"),
+        (unified().replace(" line 3\n", " line\u200b 3\n"), r"u200b 3' has a character that"),
+        (unified().replace("-line 2\n+two", "[-line 2-]{+two"), "--word-diff"),
+        (elsewhere("kernel/sched/" * 100), "is over 1024 characters long"),
+        ("Content-Type: message/rfc822\n\n" * 2000, "damaged: its MIME parts are nested"),
+        (
+            unified().replace("line 31", "other"),
+            rf"at hunk 2 \(@@ -29,7 \+29,9 @@\) of {FAIR}: the source differs",
+        ),
         (unified(NEW, OLD), "has that change already"),
         (unified()[:-40], "hunk @@ -29,7 .* is cut short"),
         (f"{unified()}diff --git a/{FAIR} b/{FAIR}\nindex 1..2\n", "is cut short"),
@@ -147,6 +207,10 @@ def elsewhere(path):
         (elsewhere("Makefile"), "changes Makefile"),
         (f"diff --git a/{FAIR} b/mm/f.c\nrename from {FAIR}\nrename to mm/f.c\n", "changes mm/f.c"),
         (f"diff --git a/{FAIR} b/{FAIR}\nGIT binary patch\n", "binary data"),
+        ("Content-Type: multipart/mixed; boundary*=a\0''b\n\n", "Content-Type header is mangled"),
+        ("Content-Type: multipart/mixed; boundary*=a; boundary*0=b\n\n", "header is mangled"),
+        (f"diff --git a/{FAIR} b/{FAIR}\nnew file mode 1\ndeleted file mode 1\n", "neither an old"),
+        (unified("", "x\n", "a/kernel/sched/gone.c", "/dev/null"), "does not apply .*gone.c"),
         ({"mine.c": ""}, r"has no \*.patch file"),
         ({"1.patch": unified(), "fair.c": ""}, "adds fair.c, which"),
     ],
@@ -172,10 +236,57 @@ def test_any_diff_takes_the_old_text_to_the_new(tmp_path_factory, old, new, cont
     shutil.rmtree(stage)
 
 
+def read(data):
+    return [diff for mail in mails.split(data) for diff in diffs.parse(mail.text)]
+
+
 @given(st.sampled_from([mailed("base64"), mailed("8bit", attached=True)]), st.data())
 def test_damage_gives_an_error_and_no_traceback(whole, data):
+    assert [len(diff.hunks) for diff in read(whole)] == [2]
     at = data.draw(st.integers(0, len(whole)))
     damaged = whole[:at] + data.draw(st.binary(max_size=4)) + whole[at + 3 :]
+    try:
+        assert all(diff.hunks for diff in read(damaged))
+    except Error as error:
+        assert "mangled" in str(error)
+
+
+@given(st.binary(max_size=20))
+def test_damage_to_the_prose_of_a_mail_leaves_its_diff_whole(prose):
+    whole = mailed("8bit")
+    assert read(whole.replace(b"See this.", b"See " + prose)) == read(unified().encode())
+
+
+def test_a_subject_can_always_be_written():
+    (mail,) = mails.split(b"Subject: =?utf-7?q?half_+2AA-?=\n\n")
+    assert mail.subject == "half ?"
+
+
+LONG = 200_000
+REPEATS = {
+    "times": "From a " + "00:00" * LONG,
+    "spaces in a name": f"--- a\n+++ b{' ' * 1000}c\n@@ -1 +1 @@\n-\n+\n" * 1000,
+    "CRs": "\r" * LONG,
+    "encoded words": "Subject: " + "=?a?q?b" * LONG,
+    "MIME parameters": 'Content-Type: multipart/mixed; a="' + ";" * LONG,
+    "quotes": 'diff --git "' + "\\\\" * LONG,
+}
+
+
+@pytest.mark.parametrize("kind", REPEATS)
+def test_reading_takes_no_quadratic_time(kind):
+    started = time.process_time()
     with suppress(Error):
-        for mail in mails.split(damaged):
-            assert all(diff.hunks for diff in diffs.parse(mail.text))
+        read(REPEATS[kind].encode())
+    assert time.process_time() - started < 1
+
+
+def test_the_hunk_that_fails_is_found_among_many_in_few_tries(tmp_path, monkeypatch):
+    old = "".join(f"line {n}\n" for n in range(2000))
+    patch = unified(old, old.replace("5\n", "five\n")).replace("line 1504\n", "other\n")
+    put(tmp_path, {FAIR: old, "p": patch})
+    tries, try_git = [], host.try_git
+    monkeypatch.setattr(host, "try_git", lambda *a, **k: tries.append(a) or try_git(*a, **k))
+    with pytest.raises(Error, match=r"at hunk 151 \(@@ -1503,7 "):
+        patching.apply(tmp_path / "p", tmp_path)
+    assert len(tries) < 12
