@@ -44,10 +44,15 @@ qemu_will_do() {
 		printf '8.1\n%s\n' "$version" | sort -CV
 }
 
+# The test of signing with a token needs it.
+has_pkcs11_provider() {
+	[ -n "${NO_GUESTS:-}" ] || [ -e "$(openssl info -modulesdir 2>/dev/null)/pkcs11.so" ]
+}
+
 add_backports() {
 	local list=/etc/apt/sources.list.d/schedkit-backports.sources
 	[[ $(apt-cache policy) == *n=bookworm-backports* ]] && return
-	echo "Adding bookworm-backports in $list, for QEMU 8.1 or later"
+	echo "Adding bookworm-backports in $list, for QEMU 8.1 or later and pkcs11-provider"
 	as_root tee "$list" >/dev/null <<-END
 		Types: deb
 		URIs: http://deb.debian.org/debian
@@ -59,13 +64,13 @@ add_backports() {
 }
 
 install_debian() {
-	local release=$1 gcc=$2 package missing=()
+	local release=$1 gcc=$2 package missing=() recent=()
 	local packages=(bc binutils bison bpftool ca-certificates clang dwarves file flex g++ gcc
 		"gcc-$gcc-plugin-dev" git kmod libbpf-dev libc6-dev libelf-dev libssl-dev openssl perl
 		python3 python3-venv rsync rt-tests sysbench xz-utils zstd "${more_packages[@]}")
 
 	if [ -z "${NO_GUESTS:-}" ]; then
-		packages+=(busybox-static jq quilt rpm runc shellcheck spin stress-ng systemd)
+		packages+=(busybox-static jq quilt rpm runc shellcheck softhsm2 spin stress-ng systemd)
 	elif ! installed busybox; then
 		packages+=(busybox-static)
 	fi
@@ -74,20 +79,22 @@ install_debian() {
 		installed "$package" || missing+=("$package")
 	done
 	# The stock kernel is found through the package lists, which images often lack.
-	if [ ${#missing[@]} = 0 ] && qemu_will_do &&
+	if [ ${#missing[@]} = 0 ] && qemu_will_do && has_pkcs11_provider &&
 		compgen -G '/var/lib/apt/lists/*_Packages*' >/dev/null; then
 		return
 	fi
 
 	as_root apt-get update -qq
 	[ ${#missing[@]} = 0 ] || apt_install "${missing[@]}"
-	if qemu_will_do; then
+	qemu_will_do || recent+=(qemu-system-x86)
+	has_pkcs11_provider || recent+=(pkcs11-provider)
+	if [ ${#recent[@]} = 0 ]; then
 		return
 	elif [ "$release" = 12 ]; then
 		add_backports
-		apt_install -t bookworm-backports qemu-system-x86
+		apt_install -t bookworm-backports "${recent[@]}"
 	else
-		apt_install qemu-system-x86
+		apt_install "${recent[@]}"
 	fi
 }
 

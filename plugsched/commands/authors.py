@@ -13,7 +13,14 @@ from plugsched.analysis.boundary import Boundary
 from plugsched.author import build as builder
 from plugsched.author import workspace
 from plugsched.base.errors import Error
-from plugsched.commands.shared import json_option, module_argument, print_names
+from plugsched.commands.shared import (
+    CertificateType,
+    KeyType,
+    PathType,
+    json_option,
+    module_argument,
+    print_names,
+)
 from plugsched.edit import mails
 from plugsched.guest import tryout
 from plugsched.kernel import debian
@@ -22,9 +29,10 @@ from plugsched.operate import modfile
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
-_PATH = click.Path(path_type=Path)
-_EXISTING = click.Path(exists=True, path_type=Path)
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_PATH = PathType()
+_OUTPUT = PathType(is_replaced=True)
+_EXISTING = PathType(exists=True)
+_FILE = PathType(exists=True, dir_okay=False)
 _directory = click.argument("directory", metavar="DIR", type=_PATH)
 
 
@@ -90,14 +98,20 @@ def init(
 @click.option(
     "--patch",
     "patches",
-    type=click.Path(exists=True, path_type=Path),
+    type=_EXISTING,
     multiple=True,
     help="Apply this diff or mbox too, for this build only, or a directory of patches and new "
     "source files. May be repeated.",
 )
 @click.option("--name", help="The module's name. Default: that of the output, or plugsched.")
-@click.option("-o", "--output", type=_PATH, metavar="FILE.ko", help="Default: NAME.ko.")
-@click.option("--sign", type=_FILE, nargs=2, metavar="KEY CERT", help="Sign the module.")
+@click.option("-o", "--output", type=_OUTPUT, metavar="FILE.ko", help="Default: NAME.ko.")
+@click.option(
+    "--sign",
+    type=(KeyType(), CertificateType()),
+    metavar="KEY CERT",
+    help="Sign the module. KEY is a PEM file or a PKCS#11 URI. "
+    "KBUILD_SIGN_PIN holds its passphrase or PIN.",
+)
 def build(
     directory: Path,
     patches: tuple[Path, ...],

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from plugsched.commands.shared import json_option, module_argument, print_names
+from plugsched.commands.shared import PathType, json_option, module_argument, print_names
 from plugsched.operate import control, live, modfile, obstacles
 from plugsched.operate import install as installer
 from plugsched.operate import package as packager
@@ -15,7 +15,7 @@ from plugsched.operate import package as packager
 FORMAT = 1  # of --json
 MAX_SECONDS = 86400
 
-_DIRECTORY = click.Path(exists=True, file_okay=False, path_type=Path)
+_DIRECTORY = PathType(exists=True, file_okay=False)
 _root = click.option(
     "--root", type=_DIRECTORY, default="/", help="The top of the system, such as an image's."
 )
