@@ -9,18 +9,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from plugsched.base.errors import Busy, Error, note
-from plugsched.operate import install, live, obstacles
+from plugsched.operate import install, live, obstacles, selinux
 from plugsched.operate.live import Loaded
 from plugsched.operate.modfile import ModuleFile
 
 SECONDS = 10  # the default for --timeout and --starve-after
 
-_DELETE_MODULE, _FINIT_MODULE = 176, 313  # x86-64
+_INIT_MODULE, _DELETE_MODULE, _FINIT_MODULE = 175, 176, 313  # x86-64
 _LOCK = "/run/plugsched.lock"
 _FAILED_TRIALS = {"expired": "it was not confirmed in time", "starved": "task {} starved"}
 
 
-def _system_call(number: int, *arguments: int | bytes) -> int:
+def _system_call(number: int, *arguments: int | bytes | ctypes.c_ulong) -> int:
     """Returns the errno, which insmod and rmmod would turn into text."""
     failed = ctypes.CDLL(None, use_errno=True).syscall(number, *arguments)
     return ctypes.get_errno() if failed else 0
@@ -35,16 +35,28 @@ def _our_turn() -> Iterator[None]:
         yield
 
 
-def _insert(module: ModuleFile) -> None:
-    """Without switching, so that the module is still there to report a refusal."""
+def _hand_over(module: ModuleFile, parameters: bytes) -> int:
+    """As insmod does: the file if the kernel can read it, since security modules judge files."""
+    if module.is_compressed:
+        return _system_call(_INIT_MODULE, module.data, ctypes.c_ulong(len(module.data)), parameters)
     with module.path.open("rb") as file:
         if file.read(len(module.data) + 1) != module.data:
             raise Error(f"{module.path} is being written. Try again when that is done.")
-        error = _system_call(_FINIT_MODULE, file.fileno(), b"enable=0", 0)
-    if error:
-        known = next((found for found in obstacles.admission(module) if found.certain), None)
-        why = known or f"{os.strerror(error)}. See 'dmesg', and 'plugsched check'."
-        raise Error(f"The kernel refuses {module.path}: {why}")
+        return _system_call(_FINIT_MODULE, file.fileno(), parameters, 0)
+
+
+def _why_refused(module: ModuleFile, error: int) -> str:
+    if known := next((found for found in obstacles.admission(module) if found.certain), None):
+        return str(known)
+    if error == errno.EACCES and not module.is_compressed and selinux.is_enforcing():
+        return f"{os.strerror(error)}. {selinux.remedy(module.path)}"
+    return f"{os.strerror(error)}. See 'dmesg', and 'plugsched check'."
+
+
+def _insert(module: ModuleFile) -> None:
+    """Without switching, so that the module is still there to report a refusal."""
+    if error := _hand_over(module, b"enable=0"):
+        raise Error(f"The kernel refuses {module.path}: {_why_refused(module, error)}")
 
 
 def _remove(module: Loaded) -> int:
@@ -54,7 +66,9 @@ def _remove(module: Loaded) -> int:
 
 def _remove_or_say(module: Loaded) -> None:
     if error := _remove(module):
-        note(f"{module.name} does not run, but stays loaded: {os.strerror(error)}.")
+        is_locked = obstacles.modules_disabled()
+        why = "kernel.modules_disabled is set until a reboot" if is_locked else os.strerror(error)
+        note(f"{module.name} does not run, but stays loaded: {why}.")
 
 
 def _switch(module: Loaded, file: str, value: int, timeout: int) -> None:
@@ -96,7 +110,8 @@ def load(module: ModuleFile, trial: int = 0, starve: int = SECONDS, timeout: int
         if ours == previous and ours.build_id == module.build_id:
             return f"{ours.name} is running already.{_reminder(ours)}"
         if ours.exists and ours.build_id != module.build_id and _remove(ours):
-            raise Error(f"Another build of {ours.name} is in use. Run 'plugsched unload' first.")
+            in_use = f"Another build of {ours.name} is in use. Run 'plugsched unload' first."
+            raise Error(str(obstacles.modules_disabled() or in_use))
 
         was_loaded = ours.exists
         try:

@@ -13,7 +13,7 @@ from string import Template
 from plugsched.base import files, host
 from plugsched.base.errors import Error, note
 from plugsched.base.files import File, Link, Tree
-from plugsched.operate import live
+from plugsched.operate import live, selinux
 from plugsched.operate.modfile import NAME, ModuleFile
 
 FORMAT = 1
@@ -95,6 +95,7 @@ def install(module: ModuleFile, root: Path = ROOT) -> None:
         del tree[unit]
         note("plugsched.service is masked, and loads nothing until 'systemctl unmask plugsched'.")
     files.write(root, tree)
+    selinux.label(root / STORE / module.release / f"{module.name}.ko")
 
 
 def _remove(module: Installed) -> None:
@@ -110,7 +111,7 @@ def _remove(module: Installed) -> None:
 
 def uninstall(name: str, release: str | None, root: Path = ROOT) -> list[Installed]:
     """From one release, or from all. Returns what was removed."""
-    name = name.removesuffix(".ko").replace("-", "_")
+    name = re.sub(r"\.ko(\.(gz|xz|zst))?$", "", name).replace("-", "_")
     found = [m for m in installed(root) if m.name == name and release in (None, m.release)]
     ours = [module for module in found if not module.packaged]
     if not ours or not NAME.fullmatch(name):

@@ -1,15 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0
 """Read a scheduler module's file, which may be damaged or made to deceive."""
 
+import mmap
 import os
 import re
 import stat
 import struct
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from plugsched.base import elf
 from plugsched.base.errors import Error, printable
+from plugsched.operate import compression
 
 FORMAT = 1
 MAX_BYTES = 64 << 20
@@ -18,6 +20,7 @@ NAME = re.compile(rf"[A-Za-z0-9_]{{1,{MAX_NAME}}}")
 RELEASE = re.compile(r"[0-9][A-Za-z0-9_.+~-]{0,63}")
 
 _MAX_SECTIONS = 500
+_MAX_HEADERS = 1 << 20
 _MAX_MODINFO = 1 << 20
 _SIGNED = b"~Module signature appended~\n"
 _SIGNATURE_LENGTH = struct.Struct(">8xI")  # struct module_signature
@@ -41,7 +44,27 @@ class ModuleFile:
     changed: list[str] | None  # None if the module does not say
     functions: list[str]
     retired: list[tuple[int, int]] = field(repr=False)  # dead code, as offsets from _text
-    data: bytes = field(repr=False)
+    data: bytes = field(repr=False)  # unpacked, and with its signature
+    is_compressed: bool = False  # in its file
+
+
+class _Metered(mmap.mmap):
+    """Limits what pyelftools reads. It would copy one huge name for each section that has it."""
+
+    left = _MAX_HEADERS
+
+    def read(self, n: int | None = None, /) -> bytes:
+        data = super().read(n)
+        self.left -= len(data)
+        if self.left < 0:
+            raise ValueError("its headers are too large")
+        return data
+
+
+def _elf(path: Path, data: bytes) -> elf.File:
+    content = _Metered(-1, len(data) or 1)
+    content.write(data)
+    return elf.parse(path, content, _MAX_SECTIONS)
 
 
 def _split_signature(data: bytes) -> tuple[bytes, str | None]:
@@ -71,7 +94,7 @@ def _variable(file: elf.File, name: str) -> bytes:
 
 def _describe(path: Path, data: bytes) -> ModuleFile:
     unsigned, signer = _split_signature(data)
-    file = elf.parse(path, unsigned, _MAX_SECTIONS)
+    file = _elf(path, unsigned)
     info = _modinfo(file)
     if "plugsched_format" not in info:
         raise Error(f"{path} is no scheduler module. Give one that 'plugsched build' wrote.")
@@ -103,9 +126,27 @@ def _describe(path: Path, data: bytes) -> ModuleFile:
     )
 
 
-def parse(path: Path, data: bytes) -> ModuleFile:
+def _unpack(path: Path, data: bytes) -> bytes | None:
     try:
-        return _describe(path, data)
+        return compression.unpack(data, MAX_BYTES)
+    except compression.TooLarge:
+        raise Error(
+            f"{path} unpacks to more than {MAX_BYTES >> 20} MiB. "
+            "Give one that 'plugsched build' wrote."
+        ) from None
+    except ValueError as error:
+        if data.endswith(_SIGNED):
+            raise Error(f"{path} was signed after it was compressed. Sign it first.") from None
+        raise Error(f"{path} cannot be unpacked ({error}). Fetch or compress it again.") from None
+
+
+def parse(path: Path, data: bytes) -> ModuleFile:
+    """`data` may be compressed, whatever the file's name."""
+    unpacked = _unpack(path, data)
+    try:
+        if unpacked is None:
+            return _describe(path, data)
+        return replace(_describe(path, unpacked), is_compressed=True)
     except (ValueError, LookupError, struct.error):
         raise Error(f"{path} is a damaged scheduler module. Fetch or build it again.") from None
 

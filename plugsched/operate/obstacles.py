@@ -50,11 +50,23 @@ def namesake(module: ModuleFile) -> Iterator[Obstacle]:
         )
 
 
+def modules_disabled() -> Obstacle | None:
+    """The sysctl files and the command line take effect before plugsched.service starts."""
+    if live.read("/proc/sys/kernel/modules_disabled") != "1":
+        return None
+    return Obstacle(
+        "modules_disabled",
+        "kernel.modules_disabled is set, and only a reboot clears it",
+        "First see that the next boot sets it only after plugsched.service, or not at all: look "
+        "in sysctl.conf, sysctl.d and the kernel command line, where it may be 'nomodule'. "
+        "Then run 'plugsched install', and reboot.",
+    )
+
+
 def admission(module: ModuleFile) -> Iterator[Obstacle]:
     """What the module loader itself would refuse."""
-    if live.read("/proc/sys/kernel/modules_disabled") == "1":
-        cause = "kernel.modules_disabled is set, which lasts until a reboot"
-        yield Obstacle("modules_disabled", cause, "Use 'plugsched install', and reboot.")
+    if disabled := modules_disabled():
+        yield disabled
 
     modes, cmdline = live.read("/sys/kernel/security/lockdown"), live.read("/proc/cmdline") or ""
     lockdown = re.search(

@@ -21,6 +21,15 @@ guard() {
 	sync "$mark" $marks $marks/..
 }
 
+# SELinux lets insmod load only a file of this type. A package cannot bring the label,
+# a relabelling takes it away, and /usr may be read-only. So a copy gets it.
+use_labelled_copy() {
+	file=/run/plugsched.$$.ko
+	trap 'rm -f "$file"' EXIT
+	cp "$module" "$file"
+	chcon -t modules_object_t "$file" || echo "Loading $module without its SELinux label." >&2
+}
+
 if [ "${1:-}" = guard ]; then
 	guard
 	exit
@@ -50,6 +59,8 @@ guard
 if [ -e "$enabled" ]; then
 	echo 1 >"$enabled"
 else
-	insmod "$module" timeout_ms=60000
+	file=$module
+	[ ! -e /sys/fs/selinux/enforce ] || use_labelled_copy
+	insmod "$file" timeout_ms=60000
 fi
 echo "Running the scheduler in $module."
