@@ -7,7 +7,7 @@ CLANG ?= clang
 BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
 CFLAGS ?= -O2 -g -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers
 
-SOURCES := audit.c cgroups.c main.c probe.c report.c text.c timeline.c
+SOURCES := audit.c cgroups.c kconfig.c main.c probe.c report.c text.c timeline.c
 BPF_SOURCES := $(wildcard bpf/*) sample.h
 
 $(O)/schedaudit: $(SOURCES) $(wildcard *.h) $(O)/schedaudit.skel.h

@@ -39,7 +39,8 @@ void cgroups_open(void)
 	}
 
 	if (!mount_point || stat(mount_point, &status))
-		errx(STATUS_ERROR, "no cgroup hierarchy is mounted. Mount one at /sys/fs/cgroup.");
+		errx(STATUS_ERROR, "no cgroup hierarchy is mounted. %s",
+		     "Mount one at /sys/fs/cgroup. The kernel needs CONFIG_CGROUPS for that.");
 
 	mount_device = status.st_dev;
 	root_id = status.st_ino;

@@ -16,8 +16,6 @@
 #error "bpf/kernel_types.h has the thread flags of x86-64 only"
 #endif
 
-#define ARRAY_SIZE(array)	(sizeof(array) / sizeof((array)[0]))
-
 /* Exits come first, so that no entry is seen without its exit. */
 static const struct {
 	const char *program;
@@ -47,13 +45,21 @@ static __u64 monotonic(void)
 	return now.tv_sec * 1000000000ULL + now.tv_nsec;
 }
 
-static bool kernel_has_tags(void)
+static struct btf *kernel_btf(void)
 {
 	struct btf *btf = btf__load_vmlinux_btf();
-	bool found;
 
 	if (!btf)
-		errx(STATUS_ERROR, "this kernel has no BTF. It needs CONFIG_DEBUG_INFO_BTF.");
+		errx(STATUS_ERROR, "this kernel has no BTF. It needs CONFIG_DEBUG_INFO_BTF, %s",
+		     "which takes CONFIG_BPF_SYSCALL.");
+
+	return btf;
+}
+
+static bool kernel_has_tags(void)
+{
+	struct btf *btf = kernel_btf();
+	bool found;
 
 	found = btf__find_by_name_kind(btf, "cpu_tag_effective_read_u64", BTF_KIND_FUNC) > 0;
 	btf__free(btf);
@@ -124,6 +130,15 @@ static void attach_steps(void)
 	}
 }
 
+static void fail_to_load(int error)
+{
+	if (kconfig_report(kernel_btf(), fopen("/proc/kallsyms", "re")))
+		exit(STATUS_ERROR);
+
+	errx(STATUS_ERROR, "cannot load the BPF programs: %s. %s", strerror(error),
+	     "They need root, and kernel.kptr_restrict below 2.");
+}
+
 static void load_programs(struct audit *audit, size_t buffer)
 {
 	struct bpf_map *by_cpu[] = {
@@ -138,8 +153,7 @@ static void load_programs(struct audit *audit, size_t buffer)
 		bpf_program__set_autoload(step_program(step), audit->watch_kernel);
 
 	if (schedaudit_bpf__load(bpf))
-		errx(STATUS_ERROR, "cannot load the BPF programs: %s. %s", strerror(errno),
-		     "They need root, CONFIG_BPF_EVENTS, and kernel.kptr_restrict below 2.");
+		fail_to_load(errno);
 }
 
 static int take_sample(void *audit, void *sample, size_t size)

@@ -9,6 +9,8 @@
 
 #define JSON_FORMAT	1
 
+#define ARRAY_SIZE(array)	(sizeof(array) / sizeof((array)[0]))
+
 enum status {
 	STATUS_CLEAN,
 	STATUS_VIOLATION,
@@ -74,6 +76,10 @@ enum status audit_verdict(const struct audit *audit, const char **reason);
 void cgroups_open(void);
 __u64 cgroups_id(const char *path);
 const char *cgroups_path(__u64 id);
+
+/* kconfig.c */
+struct btf;
+int kconfig_report(const struct btf *btf, FILE *kallsyms);
 
 /* probe.c */
 void probe_start(struct audit *audit, const __u64 *named, size_t nr_named, size_t buffer);
