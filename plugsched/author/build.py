@@ -93,7 +93,7 @@ def build(
     output: Path,
     name: str,
     patches: Sequence[Path] = (),
-    signature: tuple[Path, Path] | None = None,
+    signature: tuple[Path | str, Path] | None = None,
     keep_tmp: bool = False,
 ) -> Plan:
     """Write `output`, or fail and leave it and the workspace as they were."""

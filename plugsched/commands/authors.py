@@ -16,6 +16,9 @@ from plugsched.author import workspace
 from plugsched.base.errors import Error
 from plugsched.commands.shared import (
     NOT_DERIVED,
+    CertificateType,
+    KeyType,
+    PathType,
     json_option,
     module_argument,
     print_names,
@@ -29,9 +32,10 @@ from plugsched.operate import modfile
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
-_PATH = click.Path(path_type=Path)
-_EXISTING = click.Path(exists=True, path_type=Path)
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_PATH = PathType()
+_OUTPUT = PathType(is_replaced=True)
+_EXISTING = PathType(exists=True)
+_FILE = PathType(exists=True, dir_okay=False)
 _directory = click.argument("directory", metavar="DIR", type=_PATH)
 
 
@@ -124,21 +128,27 @@ def _show_effect(effect: Effect) -> None:
 @click.option(
     "--patch",
     "patches",
-    type=click.Path(exists=True, path_type=Path),
+    type=_EXISTING,
     multiple=True,
     help="Apply this diff or mbox too, for this build only, or a directory of patches and new "
     "source files. May be repeated.",
 )
 @click.option("--name", help="The module's name. Default: that of the output, or plugsched.")
-@click.option("-o", "--output", type=_PATH, metavar="FILE.ko", help="Default: NAME.ko.")
-@click.option("--sign", type=_FILE, nargs=2, metavar="KEY CERT", help="Sign the module.")
+@click.option("-o", "--output", type=_OUTPUT, metavar="FILE.ko", help="Default: NAME.ko.")
+@click.option(
+    "--sign",
+    type=(KeyType(), CertificateType()),
+    metavar="KEY CERT",
+    help="Sign the module. KEY is a PEM file or a PKCS#11 URI. "
+    "KBUILD_SIGN_PIN holds its passphrase or PIN.",
+)
 @click.option("--keep-tmp", is_flag=True, help="Keep the output of each stage, and say where.")
 def build(
     directory: Path,
     patches: tuple[Path, ...],
     name: str | None,
     output: Path | None,
-    sign: tuple[Path, Path] | None,
+    sign: tuple[Path | str, Path] | None,
     keep_tmp: bool,
 ) -> None:
     """Build a scheduler module from DIR as it is now.

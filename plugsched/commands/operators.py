@@ -9,6 +9,7 @@ import click
 
 from plugsched.commands.shared import (
     NOT_DERIVED,
+    PathType,
     json_option,
     module_argument,
     print_names,
@@ -21,7 +22,7 @@ from plugsched.operate import package as packager
 FORMAT = 1  # of --json
 MAX_SECONDS = 86400
 
-_DIRECTORY = click.Path(exists=True, file_okay=False, path_type=Path)
+_DIRECTORY = PathType(exists=True, file_okay=False)
 _root = click.option(
     "--root", type=_DIRECTORY, default="/", help="The top of the system, such as an image's."
 )

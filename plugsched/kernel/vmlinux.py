@@ -101,7 +101,7 @@ class Vmlinux:
 
     @cached_property
     def sealed(self) -> set[int]:
-        """The functions whose landing pad is removed at boot, because nothing takes their address."""
+        """The functions whose landing pad boot removes, since nothing takes their address."""
         table = self.section(self.arch.sealed)
         offsets = enumerate(struct.iter_unpack("<i", table.data)) if table else ()
         base = table.address if table else 0
