@@ -2,11 +2,11 @@
 """Bad input that needs no kernel to be refused."""
 
 import json
-from contextlib import suppress
+import re
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from plugsched.author import workspace
@@ -54,10 +54,19 @@ def test_an_unsupported_configuration_is_refused(tmp_path):
 
 
 @given(st.text(max_size=60) | st.from_regex(r"[\w-]{1,60}\n?", fullmatch=True))
+@example("My-fix_2")
+@example("x" * 55)
+@example("x" * 56)
+@example("-x")
+@example("x\n")
 def test_a_module_name_is_safe_in_a_makefile(text):
-    with suppress(Error):
+    if re.fullmatch(r"\w[\w-]{0,54}", text, re.ASCII):
         name = module_name(text)
+        assert name == text.replace("-", "_")
         assert name.isascii() and f"_{name}".isidentifier() and len(name) <= 55
+    else:
+        with pytest.raises(Error, match="cannot name a module"):
+            module_name(text)
 
 
 def test_workspace_formats():
