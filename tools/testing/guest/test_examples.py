@@ -40,7 +40,7 @@ def test_bvt(boot, module):
         guest.run(f"echo 10000 > {warp}")
         marked = waiting_wakeups(guest, napper)
         assert marked < unmarked / 2
-        assert guest.attempt(f"echo 100001 > {warp}").status
+        guest.must_fail(f"echo 100001 > {warp}", "Numerical result out of range")
         assert guest.run(f"cat {warp}") == "10000"
 
         greedy = start(guest, "taskset 2 load spin 1", "slice/quick")
@@ -51,7 +51,7 @@ def test_bvt(boot, module):
         guest.run("sleep 1")
         bvt.switch(False)
         bvt.remove()
-        assert guest.attempt(f"ls {CGROUPS}/hog1/cpu.bvt_warp_us").status
+        guest.must_fail(f"ls {CGROUPS}/hog1/cpu.bvt_warp_us", "No such file or directory")
 
 
 def test_tiny(swap_guest):

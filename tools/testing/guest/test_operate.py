@@ -51,7 +51,7 @@ def test_load_confirm_and_unload(operate, module):
         pid = start(guest, "chrt -m")
         wait_until(guest, f"grep -q witness_wait /proc/{pid}/stack")
         assert f"task {pid} chrt" in plugsched("load /ring.ko --timeout 0", status=75)
-        assert guest.attempt("ls /sys/module/ring").status
+        guest.must_fail("ls /sys/module/ring", "No such file or directory")
         assert f"task {pid} chrt" in plugsched("unload --timeout 0", status=75)
         assert f"last switch busy: task {pid} chrt" in plugsched("status")
         guest.run("sysctl -w kernel.sched_test=0")
@@ -107,7 +107,7 @@ def test_lockdown_and_signers(operate, module, tmp_path):
     with operate(files, "lockdown=integrity") as (guest, plugsched):
         assert "Lockdown (integrity)" in plugsched("load /ring.ko", status=1)
         assert kinds(plugsched, "/stranger.ko") == {"lockdown"}
-        assert guest.attempt("insmod /stranger.ko").status
+        guest.must_fail("insmod /stranger.ko", "Operation not permitted")
 
         assert kinds(plugsched, "/signed.ko", status=0) == set()
         plugsched("load /signed.ko")

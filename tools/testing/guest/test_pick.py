@@ -24,7 +24,8 @@ def test_every_selftest_passes(boot):
     with boot("default", TWO_CORES, cmdline="schedstats=enable") as guest:
         keep_core_scheduling_on(guest)
         output = guest.attempt("core_pick_test").output
-        assert re.search(r"Totals: pass:\d+ fail:0 xfail:0 xpass:0 skip:0 error:0", output), output
+        totals = r"Totals: pass:[1-9]\d* fail:0 xfail:0 xpass:0 skip:0 error:0"
+        assert re.search(totals, output), output
 
 
 def test_the_reproducers_fail_without_the_series(boot):

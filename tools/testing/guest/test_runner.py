@@ -12,11 +12,15 @@ from tools.testing.vm.machine import Machine
 
 
 def test_pass_failure_and_time_out(boot):
-    with pytest.raises(TimedOut), boot("default") as guest:
+    with pytest.raises(TimedOut, match="in: sleep 100\n"), boot("default") as guest:
         assert guest.run("printf 'a\\nexit 7\\n'") == "a\nexit 7"
         assert guest.attempt("exit 3").status == 3
         with pytest.raises(Failed, match="oh no"):
             guest.run("echo oh no; false; true")
+        guest.must_fail("echo oh no; false", "oh no")
+        for script in ("echo oh no", "echo oh yes; false"):
+            with pytest.raises(Failed, match="expected a failure with 'oh no'"):
+                guest.must_fail(script, "oh no")
         guest.run("sleep 100", timeout=1)
     assert "Linux version 6.12" in guest.console()
 

@@ -36,7 +36,7 @@ def test_feature_and_sysctl_are_one_switch(boot):
             assert (steals_during(guest, BURSTS) > 0) == (state[1] == "1")
 
         for bad in ("sched_steal=2", "sched_steal=-1", "sched_steal_node_limit=many"):
-            assert guest.attempt(f"sysctl -w kernel.{bad}").status
+            guest.must_fail(f"sysctl -w kernel.{bad}", "Invalid argument")
         assert switches(guest) == ("STEAL", "1")
         assert guest.run("sysctl -n kernel.sched_steal_node_limit") == "2"
 
@@ -143,4 +143,4 @@ def test_the_example_steals_on_a_stock_kernel(boot, module):
 
         steal.switch(False)
         steal.remove()
-        assert guest.attempt("sysctl kernel.sched_steal").status
+        guest.must_fail("sysctl kernel.sched_steal", "unknown key")

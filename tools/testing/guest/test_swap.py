@@ -38,7 +38,7 @@ def test_every_part_can_be_edited_and_no_old_code_runs(swap_guest):
         # cpu.max has flipped jump labels that lie beneath JMPs. They must come back flipped.
         witness.switch(False)
         witness.remove()
-        assert guest.attempt("ls /proc/witness").status
+        guest.must_fail("ls /proc/witness", "No such file or directory")
         (ran,) = run_times(guest, [start(guest, "load spin 1", "group")], 2)
         assert 0.1 < ran / 2e9 < 0.3
         exercise_everything(guest)
@@ -49,14 +49,14 @@ def test_sysfs_files(swap_guest):
         witness.load("enable=0")
         assert (witness.read("enabled"), witness.report()) == ("0", {"result": "none"})
         assert "5/99" not in guest.run("chrt -m")
-        assert guest.attempt(f"echo 2 > {witness.path('enabled')}").status
+        guest.must_fail(f"echo 2 > {witness.path('enabled')}", "Invalid argument")
 
         for _ in range(2):  # asking again changes nothing
             witness.switch(True)
         assert witness.read("enabled") == "1"
         assert "5/99" in guest.run("chrt -m")
         assert witnessed(guest, "old")[0] != ["cccccccc"]
-        assert guest.attempt("rmmod witness").status
+        guest.must_fail("rmmod witness", "Resource temporarily unavailable")
 
         report, functions = witness.report(), witness.read("functions").split()
         phases = [int(value) for name, value in report.items() if name.endswith("_ns")]
@@ -102,13 +102,13 @@ def test_a_task_inside_blocks_and_is_named(swap_guest):
         pid = start(guest, "chrt -m")
         wait_until(guest, f"grep -q witness_wait /proc/{pid}/stack")
 
-        assert "busy" in guest.attempt(f"echo 0 > {witness.path('enabled')}").output
+        guest.must_fail(f"echo 0 > {witness.path('enabled')}", "Device or resource busy")
         report = witness.report()
         assert (report["result"], report["task"]) == ("busy", f"{pid} chrt")
         assert "witness_wait" in report["obstacle"]
-        assert guest.attempt("insmod /ring.ko timeout_ms=300").status
+        guest.must_fail("insmod /ring.ko timeout_ms=300", "Device or resource busy")
         assert f"task {pid} (chrt) inside plug.witness_wait" in guest.console()
-        assert guest.attempt("ls /sys/module/ring").status
+        guest.must_fail("ls /sys/module/ring", "No such file or directory")
         assert witness.read("enabled") == guest.run("sysctl -n kernel.sched_test") == "1"
 
         guest.run("sysctl -w kernel.sched_test=0")
@@ -131,7 +131,7 @@ def test_from_one_module_to_another(swap_guest):
         hackbench.next_run()
         ring.switch(False)
         ring.remove()
-        assert guest.attempt("sysctl kernel.sched_test").status
+        guest.must_fail("sysctl kernel.sched_test", "unknown key")
 
         guest.run("insmod /witness.ko & a=$!; insmod /ring.ko & wait $a; wait $!")
         assert sorted((witness.read("enabled"), ring.read("enabled"))) == ["0", "1"]
@@ -160,9 +160,9 @@ def test_the_wrong_kernel_is_refused(boot, module, tmp_path):
     assert content.count(build_id) == 1
     (tmp_path / "ring.ko").write_bytes(content.replace(build_id, build_id[::-1]))
     with boot("lockdep", files=[tmp_path / "ring.ko"]) as guest:
-        assert guest.attempt("insmod /ring.ko").status
+        guest.must_fail("insmod /ring.ko", "Invalid argument")
         assert f"but this is {build_id.hex()}" in guest.console()
-        assert guest.attempt("sysctl kernel.sched_test").status
+        guest.must_fail("sysctl kernel.sched_test", "unknown key")
 
 
 def test_signed_under_lockdown(boot, module):
@@ -173,7 +173,7 @@ def test_signed_under_lockdown(boot, module):
     cmdline = "module.sig_enforce=1 lockdown=integrity"
     with boot("lockdep", files=[signed, module("lockdep", "ring")], cmdline=cmdline) as guest:
         assert "Kernel is locked down" in guest.console()
-        assert guest.attempt("insmod /ring.ko").status
+        guest.must_fail("insmod /ring.ko", "Key was rejected by service")
         measure.Module(guest, "signed").load()
         assert measure.Module(guest, "signed").read("enabled") == "1"
 

@@ -41,7 +41,7 @@ def core_scheduling_is_on(guest):
 def test_cgroup_v1(boot):
     with boot("default", ONE_CORE) as guest:
         guest.run("mkdir /v1; mount -t cgroup -o cpu cpu /v1; mkdir /v1/a /v1/b")
-        assert guest.attempt("ls /v1/cpu.tag").status
+        guest.must_fail("ls /v1/cpu.tag", "No such file or directory")
         assert overlap(guest, "a", "b", "/v1") > SHARED
         tag(guest, "a", root="/v1")
         assert overlap(guest, "a", "b", "/v1") < APART
@@ -78,9 +78,9 @@ def test_the_tag_follows_the_cgroup(boot):
             assert guest.run(born) == expected
 
         for bad in ("2", "-1", "yes", "1 1"):
-            assert guest.attempt(f"echo {bad} > {CGROUPS}/a/cpu.tag").status
+            guest.must_fail(f"echo {bad} > {CGROUPS}/a/cpu.tag", "Invalid argument")
         assert guest.run(f"cat {CGROUPS}/a/cpu.tag") == "1"
-        assert guest.attempt(f"ls {CGROUPS}/cpu.tag").status
+        guest.must_fail(f"ls {CGROUPS}/cpu.tag", "No such file or directory")
 
         assert "cpu.tag is lost" not in guest.console()
         guest.run(f"echo -cpu > {CGROUPS}/cgroup.subtree_control")

@@ -29,7 +29,7 @@ def test_the_checks_can_fail(boot, module):
             run.check_counters(guest)
         sleeper = start(guest, "load sleep 1")
         guest.run("sleep 1")
-        with pytest.raises(Failed):
+        with pytest.raises(Failed, match=f"status 1 from: for .*/proc/{sleeper}/schedstat"):
             run.check_progress(guest, [sleeper], seconds=1)
 
 

@@ -124,13 +124,13 @@ def test_a_kprobe_inside_a_replaced_body_is_refused_or_refuses(swap_guest):
         offset = guest.run(f"""{TRACING}; for n in $(seq 16 40); do
             if echo p:deep {FUNCTION}+$n > kprobe_events; then echo $n; break; fi
             done 2>/dev/null""")
-        assert guest.attempt("insmod /witness.ko").status
+        guest.must_fail("insmod /witness.ko", "Text file busy")
         assert f"a kprobe is at {FUNCTION}+{int(offset):#x}" in guest.console()
 
         guest.run(f"{TRACING}; : > kprobe_events")
         witness.load()
         probe = f"{TRACING}; echo p:deep {FUNCTION}+{offset} > kprobe_events"
-        assert guest.attempt(probe).status
+        guest.must_fail(probe, "Invalid argument")
         witness.switch(False)
         guest.run(probe)
 
@@ -142,7 +142,7 @@ def test_a_stack_that_cannot_be_unwound_blocks(swap_guest):
         hook.attach(guest)
         pid = start(guest, "sleep 1000")
         wait_until(guest, f"grep -q nanosleep /proc/{pid}/stack")
-        assert guest.attempt(f"echo 1 > {witness.path('enabled')}").status
+        guest.must_fail(f"echo 1 > {witness.path('enabled')}", "Device or resource busy")
         assert witness.report()["result"] == "busy"
         assert "cannot be unwound" in witness.report()["obstacle"]
         hook.detach(guest)
@@ -179,7 +179,7 @@ def test_livepatches_in_both_orders(swap_guest):
         livepatch(guest, "min")
         assert "overrides this scheduler's __x64_sys_sched_get_priority_min" in guest.console()
         witness.switch(False)
-        assert guest.attempt(f"echo 1 > {witness.path('enabled')}").status
+        guest.must_fail(f"echo 1 > {witness.path('enabled')}", "Text file busy")
         assert "livepatch replaces __x64_sys_sched_get_priority_min" in witness.report()["obstacle"]
         remove_livepatch(guest)
         assert fifo_limits(guest) == "1/99"
@@ -193,12 +193,12 @@ def test_sched_ext_and_a_module_exclude_each_other(swap_guest):
     # Without SMT: put_prev_task_scx() can warn when a sibling picks for its CPU.
     with swap_guest("ring", smt=False) as (guest, ring):
         ring.load()
-        assert "busy" in guest.attempt("timeout 20 bpfhook scheduler").output
+        guest.must_fail("timeout 20 bpfhook scheduler", "Device or resource busy")
         ring.switch(False)
 
         pid = start(guest, "bpfhook scheduler")
         await_state("enabled")
-        assert guest.attempt(f"echo 1 > {ring.path('enabled')}").status
+        guest.must_fail(f"echo 1 > {ring.path('enabled')}", "Text file busy")
         assert "sched_ext" in ring.report()["obstacle"]
         guest.run(f"kill {pid}")
         await_state("disabled")

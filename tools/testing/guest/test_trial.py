@@ -13,20 +13,27 @@ def wait_for_rollback(module):
 
 def test_expiry_and_confirmation(swap_guest):
     with swap_guest("witness", "ring") as (guest, witness, ring):
-        for parameters in ("trial=5 enable=0", "trial=86401", "trial=soon"):
-            assert guest.attempt(f"insmod /ring.ko {parameters}").status
+        for parameters, logged in {
+            "trial=5 enable=0": "cannot go with enable=0",
+            "trial=86401": "at most 86400 seconds",
+            "trial=soon": "invalid for parameter `trial'",
+        }.items():
+            earlier = len(guest.console())
+            guest.must_fail(f"insmod /ring.ko {parameters}", "Invalid argument")
+            assert logged in guest.console()[earlier:]
 
         ring.load("trial=2")
         wait_for_rollback(ring)
         assert ring.trial()["state"] == "expired"
-        assert guest.attempt(f"echo confirm > {ring.path('trial')}").status
+        guest.must_fail(f"echo confirm > {ring.path('trial')}", "Timer expired")
 
         guest.run(f"echo 3 > {ring.path('trial')}; echo confirm > {ring.path('trial')}; sleep 4")
         assert (ring.read("enabled"), ring.trial()) == ("1", {"state": "confirmed"})
-        assert guest.attempt(f"echo 3 > {ring.path('trial')}").status
+        guest.must_fail(f"echo 3 > {ring.path('trial')}", "Operation already in progress")
 
         # Back to the scheduler that ran before, which cannot be removed meanwhile.
-        guest.run("insmod /witness.ko trial=3; ! rmmod ring")
+        in_use = "'ring': Resource temporarily unavailable"
+        guest.must_fail("insmod /witness.ko trial=3; rmmod ring", in_use)
         wait_for_rollback(witness)
         assert (ring.read("enabled"), witness.trial()["fallback"]) == ("1", "ring")
         assert ring.trial() == {"state": "none"}
@@ -77,6 +84,6 @@ def test_a_scheduler_that_starves_everything_is_undone(boot, module, cmdline):
 
 def test_without_a_trial_it_is_never_undone(boot, module):
     files = [module("lockdep", "starve")]
-    with pytest.raises(TimedOut), boot("lockdep", files=files) as guest:
+    with pytest.raises(TimedOut, match="in: chrt -m\n"), boot("lockdep", files=files) as guest:
         Module(guest, "starve").load("starve_ms=1000")
         guest.run("chrt -m", timeout=6)

@@ -37,7 +37,9 @@ def passes(test, module=None):
         keep_core_scheduling_on(guest)
         if module:
             Module(guest, module.stem).load()
-        return f"\nok 1 pick.{test}\n" in guest.attempt(f"core_pick_test -t {test}").output
+        output = guest.attempt(f"core_pick_test -t {test}").output
+        assert f"ok 1 pick.{test}\n" in output, output  # it ran, and was not skipped
+        return f"\nok 1 pick.{test}\n" in output
 
 
 @pytest.mark.parametrize("test", FIXES)
@@ -45,7 +47,7 @@ def test_the_reproducer_fails_until_the_module_is_loaded(workspace, exported, te
     options = [word for number in FIXES[test] for word in ("--patch", exported[number - 1])]
     module = workspace.build("fix", lambda source: None, *options)
     if "deadline" in test:
-        with pytest.raises((Reported, Panicked)):
+        with pytest.raises((Reported, Panicked), match="psi: task underflow"):
             passes(test)
     else:
         assert not passes(test)

@@ -75,6 +75,15 @@ class Guest:
             )
         return result.output
 
+    def must_fail(self, script: str, message: str) -> None:
+        """Run a script that has to fail, and to say `message`: a typing error fails too."""
+        result = self.attempt(script)
+        if not result.status or message not in result.output:
+            raise Failed(
+                f"FAIL: expected a failure with {message!r}, got status {result.status} from: "
+                f"{script}\n{host.tail(result.output)}\n{self._console_tail(8)}"
+            )
+
     def console(self) -> str:
         return self.console_log.read_text(errors="replace")
 
