@@ -65,7 +65,7 @@ install_debian() {
 		python3 python3-venv rsync rt-tests sysbench xz-utils zstd "${more_packages[@]}")
 
 	if [ -z "${NO_GUESTS:-}" ]; then
-		packages+=(busybox-static jq quilt rpm runc shellcheck spin stress-ng systemd)
+		packages+=(busybox-static jq pipx quilt rpm runc shellcheck spin stress-ng systemd)
 	elif ! installed busybox; then
 		packages+=(busybox-static)
 	fi
@@ -96,7 +96,8 @@ list_missing() {
 	local tools=(bc bison bpftool busybox chrt clang cyclictest depmod file flex g++ gcc git
 		hackbench ld openssl pahole perl python3 rsync sysbench systemctl xz zstd)
 
-	[ -n "${NO_GUESTS:-}" ] || tools+=(dpkg-deb jq quilt rpmbuild runc shellcheck spin stress-ng)
+	[ -n "${NO_GUESTS:-}" ] ||
+		tools+=(dpkg-deb jq pipx quilt rpmbuild runc shellcheck spin stress-ng)
 	[[ ${more_packages[*]} != *redis-tools* ]] || tools+=(redis-benchmark redis-check-rdb redis-cli)
 	for tool in "${tools[@]}"; do
 		PATH=$PATH:/usr/sbin command -v "$tool" >/dev/null || missing+=("$tool")
