@@ -3,11 +3,13 @@
 define HELP
 Targets:
   demo      Build, boot, and show tagging, stealing and a live scheduler swap
-  test      Lint, type check, unit tests and guest tests
+  check     Lint, type check, and the tests that need no kernel
+  test      That, and each feature in a guest
+  test-all  That, and all slower tests; it goes on where it stopped
   postable  Compile each patch and configuration; run Linux's selftests, and the repairs live
   bench     Measure the swap, stealing and tenants; needs a quiet machine and an hour
   torture   Swap and disturb a guest at random, under lockdep, KASAN and UBSAN
-  lint      Only ruff, mypy, shellcheck, checkpatch and the manual, into build/manual/
+  lint      Only ruff, mypy, import-linter, shellcheck, checkpatch and the manual, into build/manual/
   kernel    Build the patched kernel; build/kernel/ is its Kbuild output tree
   run       A shell in a guest on that kernel; 'exit' leaves it
   series    Export build/series/*.patch for git am and quilt
@@ -26,7 +28,8 @@ Variables:
   FLAVOUR=torture       kernel, run: the same with KASAN and UBSAN, at build/kernel-torture/
   FLAVOUR=unpatched     kernel, run: the default one without the series, at build/kernel-unpatched/
   MACHINE='OPTIONS'     run: the guest, such as '--nodes 2 --cores 4 --threads 2 --file x.ko'
-  TESTS='OPTIONS'       test, postable: options for pytest, such as '-k steal'
+  TESTS='OPTIONS'       check, test, test-all, postable: options for pytest, such as '-k steal'
+  RESUME=0              test-all: also run what has passed on this checkout
   BENCH='NAMES'         bench: some of those in Documentation/benchmarks.rst, such as 'pause missed'
   BASELINE=FILE.json    bench: compare with an earlier run from build/bench/
   HERE=1                bench: measure this host, which runs the patched kernel, not guests
@@ -49,7 +52,7 @@ ifneq ($(and $(filter bench,$(MAKECMDGOALS)),$(filter-out 0 1,$(HERE))),)
 $(error HERE is '$(HERE)'. Set it to 1 to measure this host, or leave it out)
 endif
 
-.PHONY: help demo test postable bench torture lint kernel run series packages apply refresh manpage deps clean
+.PHONY: help demo check test test-all postable bench torture lint kernel run series packages apply refresh manpage deps clean
 
 help:
 	@printf '%s\n' "$$HELP"
@@ -60,7 +63,7 @@ deps:
 bench: MORE_PACKAGES := redis-tools
 bench: export NO_GUESTS := $(filter-out 0,$(HERE))
 packages: MORE_PACKAGES := cpio debhelper
-postable: MORE_PACKAGES := gcc-aarch64-linux-gnu procps
+postable test-all: MORE_PACKAGES := gcc-aarch64-linux-gnu procps
 
 kernel series packages apply refresh manpage lint: deps
 	@$(PYTHON) -m scripts $@
@@ -77,12 +80,18 @@ bench: deps
 torture: deps
 	@$(PYTHON) -m tools.torture
 
-# The tests would build the kernels too, but pytest would hide the progress.
-test: lint
-	@KCONFIG= FLAVOUR=default $(PYTHON) -m scripts kernel
-	@KCONFIG= FLAVOUR=unpatched $(PYTHON) -m scripts kernel
-	@KCONFIG= FLAVOUR=lockdep $(PYTHON) -m scripts kernel
-	@$(PYTHON) -m pytest -v $(TESTS)
+# Each test builds what it needs. With TESTS, only those tests run, and no lint.
+QUICK := tools/testing/unit tools/testing/builder
+
+check: deps $(if $(TESTS),,lint)
+	@RESUME=0 $(PYTHON) -m pytest -q -n auto $(QUICK) $(TESTS)
+
+test: deps $(if $(TESTS),,lint)
+	@RESUME=0 $(PYTHON) -m pytest -v -m 'not slow' $(QUICK) tools/testing/guest $(TESTS)
+
+test-all: deps $(if $(TESTS),,lint)
+	@RESUME=$(or $(RESUME),1) $(PYTHON) -m pytest -v $(QUICK) tools/testing/guest \
+		tools/testing/series $(TESTS)
 
 postable: deps
 	@$(PYTHON) -m pytest -v tools/testing/unit/test_series.py tools/testing/series $(TESTS)

@@ -3,6 +3,7 @@
 
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from plugsched.base import host
@@ -60,13 +61,25 @@ def check() -> None:
                 "--file",
                 *_files("tools/schedaudit/**/*.[ch]", "tools/testing/programs/*.[ch]"),
             ),
+            # The toy kernel has to define for itself what checkpatch wants it to use.
+            "checkpatch on the toy kernel": (
+                *checkpatch,
+                "--ignore=AVOID_EXTERNS,PREFER_DEFINED_ATTRIBUTE_MACRO,PRINTK_WITHOUT_KERN_LEVEL",
+                "--file",
+                *_files("tools/testing/toy/linux/**/*.[ch]"),
+            ),
         }
+
+        def run(command: tuple[str | Path, ...]) -> subprocess.CompletedProcess[str]:
+            # Inside a git tree, checkpatch would take that tree for Linux.
+            return host.attempt(*command, cwd=work if command[0] == checkpatch[0] else ROOT)
+
         failed = []
-        for name, command in checks.items():
-            with host.step(f"Checking: {name}"):
-                # Inside a git tree, checkpatch would take that tree for Linux.
-                cwd = work if command[0] == checkpatch[0] else ROOT
-                if subprocess.run(command, cwd=cwd).returncode:
+        with ThreadPoolExecutor(host.JOBS) as pool:
+            for name, done in zip(checks, pool.map(run, checks.values()), strict=True):
+                print(f"{name}: {'FAILED' if done.returncode else 'ok'}", flush=True)
+                if done.returncode:
+                    print(done.stdout, done.stderr, sep="", flush=True)
                     failed.append(name)
     if failed:
         raise Error(f"These checks failed, as shown above: {', '.join(failed)}.")

@@ -176,7 +176,8 @@ def _match_variables(old: Version, new: Version) -> _Matching:
 
     matching.match(lambda v: not v.is_hidden and is_single(v) and (v.atom.unit, v.owner, v.name))
     matching.match(
-        lambda v: not v.is_hidden and is_single(v) and v.name, agree=_Variable.shares_a_user
+        lambda v: not v.is_hidden and is_single(v) and v.name,
+        agree=lambda before, after: before.shares_a_user(after) and not _is_declared(new, before),
     )
 
     renamed = {v: _substitute(old, new, v) for v in matching.old if not v.is_hidden}
@@ -188,7 +189,9 @@ def _match_variables(old: Version, new: Version) -> _Matching:
 
 
 def _is_declared(version: Version, variable: _Variable) -> bool:
-    return any(variable.name in unit.declared for unit in version.program.facts.values())
+    """Whether `version` still has the declaration, though perhaps no use, of an old variable."""
+    unit = version.program.facts.get(variable.atom.unit)
+    return unit is not None and variable.owner in unit.declared.get(variable.name, ())
 
 
 def _doubts(old: Version, new: Version, matching: _Matching) -> Iterator[tuple[_Variable, str]]:

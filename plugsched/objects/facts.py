@@ -68,7 +68,8 @@ class Facts:
     enumerators: dict[str, int]
     # These describe the files of the scope alone.
     defined: dict[str, Definition] = field(default_factory=dict)
-    declared: set[str] = field(default_factory=set)  # static variables, even if GCC drops them
+    # Each static variable's name, even if GCC drops it, with the scopes that declare one.
+    declared: dict[str, set[str]] = field(default_factory=dict)
     active_lines: dict[str, set[int]] = field(default_factory=dict)  # that no #if leaves out
     macros: dict[str, str] = field(default_factory=dict)  # what follows each #define
     expanded: set[str] = field(default_factory=set)  # those macros that are used
@@ -93,6 +94,9 @@ def load(unit: Path, scope: Scope = LINUX_6_12.scope) -> Facts:
     active: dict[str, set[int]] = {}
     for file, lines in raw["active_lines"].items():
         active.setdefault(_shorten(file, scope), set()).update(lines)
+    declared: dict[str, set[str]] = {}
+    for owner, name in (entry.split(":") for entry in raw["declared"]):
+        declared.setdefault(name, set()).add(owner)
     return Facts(
         [file for file in files if scope.holds(file)],
         {name: SourceFunction(**item) for name, item in raw["functions"].items()},
@@ -101,7 +105,7 @@ def load(unit: Path, scope: Scope = LINUX_6_12.scope) -> Facts:
         {name: Record(**item) for name, item in raw["records"].items()},
         raw["enumerators"],
         {name: Definition(**item) for name, item in raw["defined"].items()},
-        set(raw["declared"]),
+        declared,
         active,
         raw["macros"],
         set(raw["expanded"]),

@@ -1,15 +1,24 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What all tests share: seeded property tests, one rerun rule, and the closing line."""
+"""What all tests share: seeded property tests, one rerun rule, resuming, and the closing line."""
 
 import inspect
+import os
 
 import pytest
 from hypothesis import settings
 
+from tools.testing.resume import Resume
 from tools.testing.vm.guest import once_more_on_emulator_fault
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """The Makefile sets RESUME. With 0, passes are only recorded."""
+    if "RESUME" in os.environ and not hasattr(config, "workerinput"):
+        inputs = (os.environ.get(name, "") for name in ("LINUX", "SCHEDKIT_ACCEL"))
+        config.pluginmanager.register(Resume.of_checkout(os.environ["RESUME"] != "0", *inputs))
 
 
 def pytest_pyfunc_call(pyfuncitem):
@@ -21,6 +30,8 @@ def pytest_pyfunc_call(pyfuncitem):
 
 @pytest.hookimpl(trylast=True)
 def pytest_unconfigure(config):
+    if hasattr(config, "workerinput"):
+        return
     stats = config.pluginmanager.get_plugin("terminalreporter").stats
     passed, failed, errors, skipped = (
         len(stats.get(kind, ())) for kind in ("passed", "failed", "error", "skipped")

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 from plugsched.author import workspace
@@ -64,6 +64,23 @@ def plugsched(*arguments: str | Path) -> str:
     return done.stdout
 
 
+def _content(given: str | Path) -> str:
+    if isinstance(given, str):
+        return given
+    return host.tree_digest(given) if given.is_dir() else host.digest(given.read_bytes())
+
+
+@cache
+def _builder() -> str:
+    """Changes with all in plugsched that goes into a workspace or a module."""
+    package = ROOT / "plugsched"
+    files = (path for path in sorted(package.rglob("*")) if path.is_file())
+    unused = {"__pycache__", "examples", "guest", "operate"}
+    return host.digest(
+        *(_content(path) for path in files if unused.isdisjoint(path.relative_to(package).parts))
+    )
+
+
 @dataclass(frozen=True)
 class Workspace:
     """A plugsched workspace that each build finds unedited."""
@@ -75,6 +92,17 @@ class Workspace:
         plugsched("init", path, *kernel.init_options)
         return cls(path)
 
+    @classmethod
+    def from_cache(cls, kernel: Kernel, path: Path) -> "Workspace":
+        """As create(), but 'init' runs only once for a kernel and a version of plugsched."""
+        key = host.digest(_builder(), _content(kernel.image), *map(str, kernel.init_options))
+
+        def make(new: Path) -> None:
+            cls.create(kernel, new / "tree")
+
+        shutil.copytree(host.cached(host.cache("test-workspaces") / key, make) / "tree", path)
+        return cls(path)
+
     @contextmanager
     def edited(self) -> Iterator[Source]:
         try:
@@ -83,15 +111,28 @@ class Workspace:
             host.git(self.path, "checkout", "-q", ".")
             host.git(self.path, "clean", "-qfd")
 
+    @cached_property
+    def _key(self) -> str:
+        return host.digest(workspace.load(self.path).build_id, _builder())
+
+    def _kept(self, name: str, inputs: str, make: Callable[[Path], None]) -> Path:
+        """A copy of NAME.ko, which `make` writes unless the cache has one from the same inputs."""
+        key = host.digest(self._key, name, inputs)
+        entry = host.cached(host.cache("test-modules") / key, lambda new: make(new / f"{name}.ko"))
+        directory = self.path.with_name(f"{self.path.name}-modules")
+        return shutil.copytree(entry, directory, dirs_exist_ok=True) / f"{name}.ko"
+
     def build(self, name: str, edit: Callable[[Source], None], *options: str | Path) -> Path:
-        module = self.path.with_name(f"{self.path.name}-modules") / f"{name}.ko"
-        module.parent.mkdir(exist_ok=True)
-        with self.edited() as source:
-            edit(source)
+        """What the build printed lies beside the module, in NAME.txt."""
+
+        def make(module: Path) -> None:
             module.with_suffix(".txt").write_text(
                 plugsched("build", self.path, "-o", module, *options)
             )
-        return module
+
+        with self.edited() as source:
+            edit(source)
+            return self._kept(name, host.digest(*map(_content, (source.directory, *options))), make)
 
     def build_example(self, name: str) -> Path:
         (patch,) = EXAMPLES.glob(f"{name}*")
@@ -99,11 +140,14 @@ class Workspace:
 
     def build_plain(self, source: Path) -> Path:
         """An ordinary module, which may use unexported symbols."""
-        target, module = workspace.load(self.path).target, self.path / f"{source.stem}.ko"
-        with host.scratch() as work:
-            shutil.copy(source, work)
-            (work / "Kbuild").write_text(f"obj-m := {source.stem}.o\n")
-            target.make_modules(work, failure=f"{source} does not build.")
-            vmlinux = Vmlinux(target.vmlinux)
-            module.write_bytes(klp.convert(work / module.name, vmlinux, target.exported, {}))
-        return module
+        target = workspace.load(self.path).target
+
+        def make(module: Path) -> None:
+            with host.scratch() as work:
+                shutil.copy(source, work)
+                (work / "Kbuild").write_text(f"obj-m := {source.stem}.o\n")
+                target.make_modules(work, failure=f"{source} does not build.")
+                vmlinux = Vmlinux(target.vmlinux)
+                module.write_bytes(klp.convert(work / module.name, vmlinux, target.exported, {}))
+
+        return self._kept(source.stem, _content(source), make)

@@ -279,7 +279,8 @@ void on_declaration(void *event, void *)
 		return;
 
 	if (VAR_P(decl) && TREE_STATIC(decl))
-		declared.insert(name_of(decl));
+		declared.insert((current_function_decl ? name_of(current_function_decl) : "") + ":" +
+				name_of(decl));
 	else if (TREE_CODE(decl) == TYPE_DECL && RECORD_OR_UNION_TYPE_P(type) &&
 		 COMPLETE_TYPE_P(type) && name_of(type).empty())
 		note_record(name_of(decl), type, decl);

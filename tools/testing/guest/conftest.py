@@ -8,6 +8,28 @@ from tools.testing import edits, kernels, measure
 from tools.testing.vm import guest as vm
 from tools.testing.vm.machine import ONE_CORE, Machine
 
+SLOW_KERNELS = ("lockdep", "torture")
+LOCKDEP = pytest.param("lockdep", marks=pytest.mark.slow)
+
+
+@pytest.fixture(autouse=True)
+def only_this_tiers_kernels(request, monkeypatch):
+    """'make test' has time to build one whole kernel."""
+    build = kernels.patched
+
+    def checked(flavour="default"):
+        is_slow = request.node.get_closest_marker("slow")
+        assert is_slow or flavour not in SLOW_KERNELS, f"Mark a test slow that needs {flavour}."
+        return build(flavour)
+
+    monkeypatch.setattr(kernels, "patched", checked)
+
+
+@pytest.fixture(params=["default", LOCKDEP])
+def patched(request):
+    """The kernel with the series: plain in 'make test', and with lockdep too in 'make test-all'."""
+    return request.param
+
 
 @pytest.fixture
 def boot(request):
@@ -20,7 +42,7 @@ def boot(request):
 def workspace(tmp_path_factory):
     """workspace(KERNEL), made once. The space in its path is there to be coped with."""
     root = tmp_path_factory.mktemp("work spaces")
-    return cache(lambda kernel: kernels.Workspace.create(kernels.named(kernel), root / kernel))
+    return cache(lambda kernel: kernels.Workspace.from_cache(kernels.named(kernel), root / kernel))
 
 
 @pytest.fixture(scope="session")
@@ -42,7 +64,7 @@ def module(workspace):
     return build
 
 
-@pytest.fixture(params=["stock", "lockdep"])
+@pytest.fixture(params=["stock", LOCKDEP])
 def kernel(request):
     return request.param
 

@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 
+from plugsched.author.workspace import load as load_workspace
 from plugsched.base import host
 from plugsched.operate import modfile
 from scripts.linux import ROOT
@@ -49,6 +50,7 @@ def test_try_shows_a_crash(module, tmp_path):
 
 def test_compile_commands_compile(workspace):
     root = workspace("stock").path
+    load_workspace(root).write_compile_commands()
     entries = json.loads((root / "compile_commands.json").read_text())
     by_file = {entry["file"].removeprefix(f"{root}/kernel/sched/"): entry for entry in entries}
     assert {"core.c", "fair.c", "rt.c", "topology.c"} <= by_file.keys()

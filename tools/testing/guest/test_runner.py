@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from scripts import kernel
 from scripts.linux import ROOT
 from tools.testing.vm.guest import EmulatorFault, Failed, Panicked, Reported, TimedOut
 from tools.testing.vm.machine import Machine
@@ -51,3 +52,10 @@ def test_make_run_gives_a_shell():
         output, _ = run.communicate("echo $((6 * 7)) CPUs=$(nproc); exit\n")
     assert "42 CPUs=2" in output
     assert run.returncode == 0
+
+
+def test_a_kernel_is_not_built_twice(capsys):
+    stamp = (kernel.build() / "vmlinux").stat().st_mtime_ns
+    capsys.readouterr()
+    assert (kernel.build() / "vmlinux").stat().st_mtime_ns == stamp
+    assert "Building" not in capsys.readouterr().err

@@ -135,10 +135,3 @@ def test_another_linux_is_refused(tmp_path, monkeypatch):
     monkeypatch.setenv("LINUX", str(tmp_path))
     with pytest.raises(Error, match=r"is Linux 6\.1\. "):
         locate()
-
-
-def test_a_kernel_is_not_built_twice(capsys):
-    stamp = (kernel.build() / "vmlinux").stat().st_mtime_ns
-    capsys.readouterr()
-    assert (kernel.build() / "vmlinux").stat().st_mtime_ns == stamp
-    assert "Building" not in capsys.readouterr().err

@@ -1,0 +1,34 @@
+# SPDX-License-Identifier: GPL-2.0
+# As much of Kbuild as plugsched calls: with M=DIR it compiles there, and without, it links vmlinux.
+
+MAKEFLAGS += --no-builtin-rules
+CC := gcc
+CFLAGS := -O2 -Wall -fno-PIE -mcmodel=kernel -mno-red-zone -mno-sse -fno-stack-protector \
+	-fno-asynchronous-unwind-tables -fno-optimize-sibling-calls -falign-functions=16 \
+	-fcf-protection=branch -pg -mfentry -mrecord-mcount -nostdinc -Iinclude
+
+ifdef M
+obj := $(M)
+include $(M)/Kbuild
+directory := $(obj-y:%/=%)
+obj-y :=
+-include $(M)/$(directory)/Makefile
+
+command = $(CC) $(CFLAGS) $(KCFLAGS) $(subdir-ccflags-y) -c -o $(M)/$@ $(M)/$(@:.o=.c)
+
+.PHONY: $(M) FORCE
+$(M): $(obj-y:%=$(directory)/%)
+cc.o: $(M)/cc.o
+$(directory)/%.o: FORCE
+	$(file >$(M)/$(@D)/.$(@F).cmd,savedcmd_$@ := $(command))
+	$(command)
+else
+directory := $(wildcard kernel/*)
+include $(directory)/Makefile
+
+vmlinux: init/main.o $(obj-y:%=$(directory)/%)
+	ld --build-id=sha1 -z noexecstack --no-warn-rwx-segments -T vmlinux.lds -o $@ $^
+
+%.o: %.c
+	$(CC) $(CFLAGS) $(KCFLAGS) -c -o $@ $<
+endif
