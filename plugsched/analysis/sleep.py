@@ -5,29 +5,33 @@ from collections.abc import Set
 
 from plugsched.analysis.graph import Ways, callers_of, spread
 from plugsched.analysis.verify import Kernel
+from plugsched.base import elf
 from plugsched.kernel.profile import matches
 from plugsched.objects.atoms import Key, Program, source_name
 
 SCHEDULE = Key("core", "__schedule")
+_DEPTH = 4
 
 
 def in_vmlinux(kernel: Kernel, recurring: Set[Key]) -> set[int]:
-    """The address of each function that leads to __schedule() by direct calls.
+    """The address of each function that is a few direct calls from the kernel's sleep path.
 
-    Nearly all do through some error path, such as a printk() that takes the console's lock. So
-    the search stops at whatever the scheduler calls with preemption off, which cannot be asleep.
+    The kernel marks that path as __sched, and might_sleep() leads there from near the top of what
+    can sleep. Given enough calls, even kfree() gets there on some error path, so the search is
+    bounded. It also stops at whatever the scheduler calls with preemption off, such as printk().
     """
     program, callers = kernel.program, kernel.vmlinux.callers
     atomic = {*recurring, *(used for key in recurring for used in program.functions[key].callees())}
     stops = {symbol.value for symbol in map(kernel.symbol, atomic) if symbol}
-    queue = [kernel.places[program.functions[SCHEDULE]].value]
-    found = set(queue)
-    for address in queue:
-        for caller in callers.get(address, ()):
-            is_stop = caller.value in stops or matches(caller.name, program.profile.preempting)
-            if caller.value not in found and not is_stop:
-                found.add(caller.value)
-                queue.append(caller.value)
+
+    def passes(function: elf.Symbol) -> bool:
+        return function.value not in stops and not matches(function.name, program.profile.preempting)
+
+    found = {function.value for function in kernel.vmlinux.sleep_path() if passes(function)}
+    latest = set(found)
+    for _ in range(_DEPTH):
+        latest = {f.value for at in latest for f in callers.get(at, ()) if passes(f)} - found
+        found |= latest
     return found
 
 

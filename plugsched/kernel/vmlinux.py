@@ -137,6 +137,11 @@ class Vmlinux:
                 found[target].add(self._code[bisect_right(starts, site) - 1])
         return dict(found)
 
+    def sleep_path(self) -> list[elf.Symbol]:
+        """The functions that are marked __sched."""
+        start, end = (self.globals[f"__sched_text_{edge}"].value for edge in ("start", "end"))
+        return [s for s in self._code if start <= s.value < end and s.type == elf.STT_FUNC]
+
     def referrers(self, addresses: Iterable[int]) -> dict[int, set[int]]:
         """Where code may call, jump to or load each address."""
         found: dict[int, set[int]] = {address: set() for address in addresses}

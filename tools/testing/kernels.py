@@ -120,7 +120,8 @@ class Workspace:
         key = host.digest(self._key, name, inputs)
         entry = host.cached(host.cache("test-modules") / key, lambda new: make(new / f"{name}.ko"))
         directory = self.path.with_name(f"{self.path.name}-modules")
-        return shutil.copytree(entry, directory, dirs_exist_ok=True) / f"{name}.ko"
+        shutil.copytree(entry, directory, dirs_exist_ok=True)
+        return directory / f"{name}.ko"
 
     def build(self, name: str, edit: Callable[[Source], None], *options: str | Path) -> Path:
         """What the build printed lies beside the module, in NAME.txt."""

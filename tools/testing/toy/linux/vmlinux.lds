@@ -3,7 +3,12 @@ ENTRY(start_kernel)
 SECTIONS
 {
 	. = 0xffffffff81000000;
-	.text : { _text = .; *(.text .text.* .sched.text .noinstr.text) _etext = .; }
+	.text : {
+		_text = .;
+		__sched_text_start = .; *(.sched.text) __sched_text_end = .;
+		*(.text .text.* .noinstr.text)
+		_etext = .;
+	}
 	.rodata ALIGN(4096) : { __start_rodata = .; *(.rodata .rodata.*) }
 	.notes : { *(.note.gnu.build-id) }
 	.data ALIGN(4096) : { *(.data .data..once .data..read_mostly) }
