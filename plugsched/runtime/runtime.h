@@ -102,6 +102,10 @@ void plugsched_visit_queued(void (*fn)(struct task_struct *p, void *arg), void *
 unsigned int plugsched_dequeue_all(struct list_head *tasks);
 void plugsched_enqueue_all(struct list_head *tasks);
 
+/* unwind.c */
+bool plugsched_unwind(struct task_struct *p, bool (*fn)(void *arg, unsigned long address),
+		      void *arg);
+
 /* stacks.c */
 int plugsched_stacks_begin(struct plugsched_switch *sw);
 bool plugsched_stacks_overflowed(void);

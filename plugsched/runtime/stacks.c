@@ -17,7 +17,6 @@
 #include <linux/sched/signal.h>
 #include <linux/sched/stat.h>
 #include <linux/slab.h>
-#include <linux/stacktrace.h>
 #include <trace/events/sched.h>
 
 #include "internals.h"
@@ -127,14 +126,14 @@ static bool check_frame(void *cookie, unsigned long address)
 	return !walk->retired;
 }
 
-/* @p must be unable to run. Only the reliable walker shows __sched frames. */
+/* @p must be unable to run. */
 static bool stack_is_clear(struct task_struct *p, struct walk *walk)
 {
 	/* It will never run again, and its stack may be gone. */
 	if (READ_ONCE(p->__state) == TASK_DEAD)
 		return true;
 
-	return !arch_stack_walk_reliable(check_frame, walk, p);
+	return plugsched_unwind(p, check_frame, walk);
 }
 
 static int inspect_ahead(struct task_struct *p, void *sw)
