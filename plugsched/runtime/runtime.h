@@ -149,17 +149,24 @@ ssize_t plugsched_request_show_pause(char *buf);
 #define PLUGSCHED_MAX_TRIAL	86400
 #define PLUGSCHED_UNDO_PRIO	(MAX_RT_PRIO - 2)
 
+/* dues.c */
+#define PLUGSCHED_FOR_EVER	U64_MAX
+
+int plugsched_dues_start(void);
+void plugsched_dues_stop(void);
+void plugsched_dues_survey(void);
+u64 plugsched_due_ns(struct task_struct *p);
+
 /* waits.c */
 struct plugsched_scan {
 	unsigned int	period_ms;
-	bool		any_cause;	/* count quotas, priorities and exiting tasks too */
+	bool		any_cause;	/* no wait is due, and exiting tasks count too */
 
-	/* Called under RCU, for each task that has waited since the previous scan. */
-	void (*fn)(struct task_struct *p, unsigned int waited_ms);
+	/* Called under RCU, for each task that has waited for longer than is due. */
+	void (*fn)(struct task_struct *p, unsigned int overdue_ms);
 };
 
 void plugsched_waits_scan(const struct plugsched_scan *scan);
-unsigned int plugsched_waits_due_ms(struct task_struct *p);
 void plugsched_waits_forget(void);
 
 /* rescue.c */

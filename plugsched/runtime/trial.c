@@ -130,17 +130,16 @@ bool plugsched_trial_unconfirmed(void)
 	return state() == TRIAL_RUNNING || (has_failed() && !READ_ONCE(trial.undone));
 }
 
-static void judge(struct task_struct *p, unsigned int waited_ms)
+static void judge(struct task_struct *p, unsigned int overdue_ms)
 {
-	if (waited_ms < (u64)READ_ONCE(starve_ms) + plugsched_waits_due_ms(p) ||
-	    state() != TRIAL_RUNNING)
+	if (overdue_ms < READ_ONCE(starve_ms) || state() != TRIAL_RUNNING)
 		return;
 
 	trial.starved_pid = task_pid_nr(p);
 	plugsched_copy_comm(trial.starved_comm, p);
 	if (decide(TRIAL_STARVED))
-		pr_err("task %d (%s) has waited %u ms to run; rolling back\n",
-		       trial.starved_pid, trial.starved_comm, waited_ms);
+		pr_err("task %d (%s) has waited %u ms too long to run; rolling back\n",
+		       trial.starved_pid, trial.starved_comm, overdue_ms);
 }
 
 /* Not on the timer wheel, whose softirq may be left to a starved ksoftirqd. */
@@ -173,6 +172,7 @@ static int watch(void *unused)
 
 	plugsched_rescue_end();
 	plugsched_waits_forget();
+	plugsched_dues_stop();
 
 	return 0;
 }
@@ -235,6 +235,7 @@ void plugsched_trial_reap(void)
 		kthread_stop_put(trial.undoer);
 
 	/* A thread that is stopped before its first run does nothing at all. */
+	plugsched_dues_stop();
 	module_put(xchg(&trial.fallback, NULL));
 	trial.watcher = NULL;
 	trial.undoer = NULL;
@@ -278,7 +279,8 @@ int plugsched_trial_start(unsigned int seconds)
 	memset(&trial, 0, sizeof(trial));
 	trial.seconds = seconds;
 
-	err = spawn(&trial.watcher, watch, "watch", PLUGSCHED_UNDO_PRIO + 1) ?:
+	err = plugsched_dues_start() ?:
+	      spawn(&trial.watcher, watch, "watch", PLUGSCHED_UNDO_PRIO + 1) ?:
 	      spawn(&trial.undoer, undo, "undo", PLUGSCHED_UNDO_PRIO) ?:
 	      switch_on_trial();
 	if (err)

@@ -12,49 +12,35 @@
 #include "internals.h"
 #include "runtime.h"
 
-/* By PID: the milliseconds waited, above 32 bits of the switch count. */
+/*
+ * A task's count of its wait first goes up to OVERDUE, as the fraction of its due
+ * wait that has passed. What is due may thus change while it waits, and each
+ * stretch is measured by what held then. From there on, it counts milliseconds.
+ */
+#define OVERDUE		BIT(30)
+#define MAX_COUNT	(2 * OVERDUE - 1)
+
+/* By PID: that count, above 32 bits of the switch count. */
 static struct xarray scans[2] = { XARRAY_INIT(scans[0], 0), XARRAY_INIT(scans[1], 0) };
 static unsigned int latest;
 
-/* Is @p kept waiting by a limit or a priority that somebody has asked for? */
-static bool is_held_back(struct task_struct *p)
+static unsigned long advance(unsigned long count, struct task_struct *p,
+			     const struct plugsched_scan *scan)
 {
-	struct rq *rq = task_rq(p);
+	u64 due_ns;
 
-	if (dl_task(p))
-		return p->dl.dl_throttled;
+	if (scan->any_cause)
+		return min(max(count, OVERDUE) + scan->period_ms, MAX_COUNT);
 
-	/* The scanning thread is a real-time task too. */
-	if (rt_task(p))
-		return rq == task_rq(current) ? rq->rt.rt_nr_running > 2 :
-						rt_or_dl_task(rcu_dereference(rq->curr));
+	due_ns = plugsched_due_ns(p);
+	if (due_ns == PLUGSCHED_FOR_EVER)
+		return count;
+	if (count >= OVERDUE)
+		return min(count + scan->period_ms, MAX_COUNT);
 
-#ifdef CONFIG_CFS_BANDWIDTH
-	return task_cfs_rq(p)->throttle_count;
-#else
-	return false;
-#endif
-}
+	count += mul_u64_u64_div_u64((u64)scan->period_ms * NSEC_PER_MSEC, OVERDUE, due_ns);
 
-/* How long a fair scheduler may leave @p waiting, for its weight. Called under RCU. */
-unsigned int plugsched_waits_due_ms(struct task_struct *p)
-{
-	u64 due = sysctl_sched_base_slice + TICK_NSEC;
-	struct sched_entity *se = &p->se;
-
-	while (se && !rt_or_dl_task(p)) {
-		unsigned long weight = max(READ_ONCE(se->load.weight), 1UL);
-		unsigned long load = max(READ_ONCE(cfs_rq_of(se)->load.weight), weight);
-
-		due = min(mul_u64_u64_div_u64(due, load, weight), 1000ULL * NSEC_PER_SEC);
-#ifdef CONFIG_FAIR_GROUP_SCHED
-		se = READ_ONCE(se->parent);
-#else
-		se = NULL;
-#endif
-	}
-
-	return due / NSEC_PER_MSEC;
+	return min(count, OVERDUE);
 }
 
 /* Without the rq lock. One wrong answer costs or gains a task one scan. */
@@ -66,7 +52,7 @@ static bool is_waiting(struct task_struct *p)
 static void visit(struct task_struct *p, const struct plugsched_scan *scan)
 {
 	u32 switches = READ_ONCE(p->nvcsw) + READ_ONCE(p->nivcsw);
-	unsigned long waited_ms = 0;
+	unsigned long count = 0;
 	void *entry;
 
 	if (!is_waiting(p))
@@ -74,14 +60,13 @@ static void visit(struct task_struct *p, const struct plugsched_scan *scan)
 
 	entry = xa_load(&scans[latest], p->pid);
 	if (entry && lower_32_bits(xa_to_value(entry)) == switches) {
-		waited_ms = upper_32_bits(xa_to_value(entry));
-		if (scan->any_cause || !is_held_back(p))
-			waited_ms = min(waited_ms + scan->period_ms, INT_MAX);
-		scan->fn(p, waited_ms);
+		count = advance(upper_32_bits(xa_to_value(entry)), p, scan);
+		if (count >= OVERDUE)
+			scan->fn(p, count - OVERDUE);
 	}
 
 	/* Reclaim could wait for a starved task. Without memory, the count restarts. */
-	xa_store(&scans[!latest], p->pid, xa_mk_value(waited_ms << 32 | switches),
+	xa_store(&scans[!latest], p->pid, xa_mk_value(count << 32 | switches),
 		 GFP_ATOMIC | __GFP_NOWARN);
 }
 
@@ -107,6 +92,9 @@ void plugsched_waits_scan(const struct plugsched_scan *scan)
 	int cpu;
 
 	scoped_guard(rcu) {
+		if (!scan->any_cause)
+			plugsched_dues_survey();
+
 		for_each_process_thread(g, p)
 			visit(p, scan);
 
