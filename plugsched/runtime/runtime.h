@@ -102,6 +102,10 @@ void plugsched_visit_queued(void (*fn)(struct task_struct *p, void *arg), void *
 unsigned int plugsched_dequeue_all(struct list_head *tasks);
 void plugsched_enqueue_all(struct list_head *tasks);
 
+/* unwind.c */
+bool plugsched_unwind(struct task_struct *p, bool (*fn)(void *arg, unsigned long address),
+		      void *arg);
+
 /* stacks.c */
 int plugsched_stacks_begin(struct plugsched_switch *sw);
 bool plugsched_stacks_overflowed(void);
@@ -151,17 +155,24 @@ ssize_t plugsched_request_show_pause(char *buf);
 #define PLUGSCHED_MAX_TRIAL	86400
 #define PLUGSCHED_UNDO_PRIO	(MAX_RT_PRIO - 2)
 
+/* dues.c */
+#define PLUGSCHED_FOR_EVER	U64_MAX
+
+int plugsched_dues_start(void);
+void plugsched_dues_stop(void);
+void plugsched_dues_survey(void);
+u64 plugsched_due_ns(struct task_struct *p);
+
 /* waits.c */
 struct plugsched_scan {
 	unsigned int	period_ms;
-	bool		any_cause;	/* count quotas, priorities and exiting tasks too */
+	bool		any_cause;	/* no wait is due, and exiting tasks count too */
 
-	/* Called under RCU, for each task that has waited since the previous scan. */
-	void (*fn)(struct task_struct *p, unsigned int waited_ms);
+	/* Called under RCU, for each task that has waited for longer than is due. */
+	void (*fn)(struct task_struct *p, unsigned int overdue_ms);
 };
 
 void plugsched_waits_scan(const struct plugsched_scan *scan);
-unsigned int plugsched_waits_due_ms(struct task_struct *p);
 void plugsched_waits_forget(void);
 
 /* rescue.c */
