@@ -4,8 +4,9 @@
 import json
 import os
 import re
+import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -57,16 +58,12 @@ def _update(target: Path, source: Path) -> None:
 
 
 @contextmanager
-def _series_reverted(linux: Linux, source: Path) -> Iterator[None]:
+def _replaced(source: Path, files: Mapping[str, Path]) -> Iterator[None]:
     """In place, because Kbuild reuses no object whose source had another path."""
-    edited = {path for patch in patches.load(ROOT) for path in patch.edited_files}
-    saved = {
-        path: ((source / path).read_bytes(), (source / path).stat())
-        for path in edited - {_KEPT_WHEN_UNPATCHED}
-    }
+    saved = {path: ((source / path).read_bytes(), (source / path).stat()) for path in files}
     try:
-        for path in saved:
-            _update(source / path, linux.pristine / path)
+        for path, replacement in files.items():
+            _update(source / path, replacement)
         yield
     finally:
         for path, (text, stat) in saved.items():
@@ -124,6 +121,22 @@ def _compile(make: Command, output: Path) -> None:
         raise Error(f"The kernel did not build. The whole log is {log}.\n{host.tail(messages)}")
 
 
+def _derive(
+    seed: Path,
+    output: Path,
+    source: Path,
+    files: Mapping[str, Path],
+    configure: Callable[[], object],
+) -> None:
+    """Build a kernel whose source differs in a few files from that of the one in `seed`."""
+    make = make_command(source, output)
+    host.run("rsync", "-a", "--delete", "--exclude=/inputs", f"{seed}/", output)
+    with _replaced(source, files):
+        configure()
+        _reuse_objects(make, output, seed)
+        _compile(make, output)
+
+
 def _read_base(kconfig: Path) -> str:
     text = kconfig.read_text(encoding="utf-8-sig", errors="replace")
     if not re.search(r"^CONFIG_\w+=", text, re.MULTILINE):
@@ -176,17 +189,38 @@ def build(flavour: str = "default", kconfig: Path | None = None) -> Path:
                 (output / _TOP_KCONFIG).write_text((source / "Kconfig").read_text() + prompts)
             make = make_command(source, output)
             if seed:
-                host.run("rsync", "-a", "--delete", "--exclude=/inputs", f"{seed}/", output)
-                with _series_reverted(linux, source):
-                    _configure(make, output, base, fragments)
-                    _reuse_objects(make, output, seed)
-                    _compile(make, output)
+                edited = {path for patch in patches.load(ROOT) for path in patch.edited_files}
+                reverted = {path: linux.pristine / path for path in edited - {_KEPT_WHEN_UNPATCHED}}
+                _derive(
+                    seed,
+                    output,
+                    source,
+                    reverted,
+                    lambda: _configure(make, output, base, fragments),
+                )
             else:
                 _configure(make, output, base, fragments)
                 _compile(make, output)
             stamp.write_text(key)
     link("kernel" if flavour == "default" else f"kernel-{flavour}", output)
     return output
+
+
+def edited_image(files: Mapping[str, Path]) -> Path:
+    """The bzImage of the default kernel, built again with other text for some of its files."""
+    linux, seed = locate(), build()
+    key = host.digest(
+        (seed / "inputs").read_text(), *files, *(p.read_bytes() for p in files.values())
+    )
+
+    def fill(new: Path) -> None:
+        output = linux.cache / "edited"
+        with host.locked(linux.cache / "src"):
+            _derive(seed, output, linux.cache / "src", files, configure=lambda: None)
+            (output / "arch/x86/boot/bzImage").rename(new / "bzImage")
+            shutil.rmtree(output)
+
+    return host.cached(linux.cache / f"edited-{key}", fill) / "bzImage"
 
 
 def unpatched_kbuild(directory: Path) -> Path:

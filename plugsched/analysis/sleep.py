@@ -25,7 +25,9 @@ def in_vmlinux(kernel: Kernel, recurring: Set[Key]) -> set[int]:
     stops = {symbol.value for symbol in map(kernel.symbol, atomic) if symbol}
 
     def passes(function: elf.Symbol) -> bool:
-        return function.value not in stops and not matches(function.name, program.profile.preempting)
+        return function.value not in stops and not matches(
+            function.name, program.profile.preempting
+        )
 
     found = {function.value for function in kernel.vmlinux.sleep_path() if passes(function)}
     latest = set(found)

@@ -94,3 +94,17 @@ def starve(source: Source) -> None:
         source.start_with("fair.c", function, "if (starving) return NULL;")
     trap = "if (!policy) { starving = true; schedule_timeout_uninterruptible(2); }"
     source.start_with("syscalls.c", "sched_get_priority_min", trap)
+
+
+def contract(source: Source) -> None:
+    """Edits that are easy to get wrong without a reboot. It works in a rebuilt kernel too."""
+    source.replace("fair.c", "static struct static_key __cfs_b", "struct static_key __cfs_b")
+    source.replace("topology.c", "static struct cpumask\t\t***sched_d", "struct cpumask ***sched_d")
+    source.replace("topology.c", "imbalance_pct = 117", "imbalance_pct = 133")
+
+    message = "if (current->comm[0] == 'Z') printk_deferred_once(\"probe: a new message\\n\");"
+    source.start_with("stats.h", "check_schedstat_required", message)
+
+    marker = "static inline int __normal_prio("
+    source.replace("syscalls.c", marker, (MODULES / "probes.h").read_text() + marker)
+    source.start_with("syscalls.c", "sched_get_priority_min", "if (!policy) probe_all();")

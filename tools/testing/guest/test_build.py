@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 from collections import defaultdict
+from pathlib import Path
 
 import pytest
 
@@ -68,11 +69,13 @@ def test_changed_types_are_refused(stock, refusal):
         source.replace("sched.h", "struct cfs_rq {\n", "struct cfs_rq {\n\tlong first;\n")
         source.replace("cpupri.h", "\t*cpu_to_pri;\n", "\t*cpu_to_pri;\n\tlong last;\n")
         source.replace("fair.c", "\tgroup_fully_busy,", "\tgroup_new,\n\tgroup_fully_busy,")
+        source.replace("sched.h", "ENQUEUE_HEAD\t\t0x10", "ENQUEUE_HEAD\t\t0x8000")
         assert_lines(
             refusal(),
             r"sched.h: struct cfs_rq has the field load at another offset",
             r"cpupri.h: struct cpupri went from \d+ to \d+ bytes, through last",
             r"fair.c: group_fully_busy went from 1 to 2",
+            r"The flag ENQUEUE_HEAD went from 0x10 to 0x8000",
         )
 
 
@@ -84,6 +87,7 @@ def test_edits_that_cannot_take_effect_are_refused(stock, refusal):
             ("idle.c", "cpuidle_idle_call"),
             ("idle.c", "arch_cpu_idle_enter"),
             ("rt.c", "init_sched_rt_class"),
+            ("rt.c", "init_rt_rq"),
         ):
             source.start_with(file, function, 'pr_info("edited\\n");')
         source.replace(
@@ -95,6 +99,10 @@ def test_edits_that_cannot_take_effect_are_refused(stock, refusal):
         source.replace("stop_task.c", "= prio_changed_stop,", "= (void *)switched_to_stop,")
         source.replace("loadavg.c", "void calc_global_load(void)", "void calc_global_load2(void)")
         source.append("rt.c", "static int __init early(void) { return 0; }\nlate_initcall(early);")
+        source.append(
+            "rt.c", "#include <linux/module.h>\nint knob;\nmodule_param(knob, int, 0644);"
+        )
+        source.replace("core.c", " 48388,", " 48389,")
         assert_lines(
             refusal(),
             r"clock.c: sched_clock_cpu\(\) changed, but must stay in vmlinux: .*NMI",
@@ -107,6 +115,9 @@ def test_edits_that_cannot_take_effect_are_refused(stock, refusal):
             r"loadavg.c: calc_global_load\(\) is gone, but it is called from outside",
             r"rt.c: early\(\) is new __init code",
             r"the entry for early in .initcall7.init",
+            r"rt.c: init_rt_rq\(\) changed.*only boot calls it",
+            r"rt.c: __param_knob is new in __param.*Remove module_param",
+            r"core.c: sched_prio_to_wmult has a new size or initial value.*another name",
         )
 
 
@@ -193,6 +204,92 @@ def test_what_the_compiler_optimises_away_is_still_redirected(stock, boot, tmp_p
         assert "sched_cfs_slack_timer" in functions
         assert [name for name in functions if "." in name] == []
         guest.run("renice 5 $$; hackbench -g 1 -l 10")
+
+
+REMEDIES = """
+#include <plugsched.h>
+static int knob;
+static struct ctl_table_header *header;
+static struct ctl_table knobs[] = {
+    { .procname = "sched_knob", .data = &knob, .maxlen = sizeof(knob), .mode = 0644,
+      .proc_handler = proc_dointvec },
+};
+static int early(void) { knob = 7; return 0; }
+void plugsched_started(void) { early(); header = register_sysctl("kernel", knobs); }
+void plugsched_teardown(void) { unregister_sysctl_table(header); }
+"""
+
+
+def test_the_remedies_build_and_what_has_no_effect_is_named(stock, boot, tmp_path):
+    """For module_param(), __init and a constant table. It also calls an export with a namespace."""
+    patches = []
+    for number, (file, old, new) in enumerate(
+        [
+            ("core_sched.c", "return -ENODEV;", "return -EOPNOTSUPP;"),
+            ("loadavg.c", "long nr_active, delta = 0;", "long nr_active, delta = 0; /* Zero. */"),
+        ]
+    ):
+        with stock.edited() as source:
+            source.replace(file, old, new)
+            (tmp_path / f"{number}").write_text(
+                f"Subject: Patch {number}\n\n" + host.git(stock.path, "diff")
+            )
+        patches += ["--patch", tmp_path / f"{number}"]
+
+    def edit(source):
+        source.append("syscalls.c", REMEDIES)
+        source.replace("syscalls.c", '"sched.h"\n', '"sched.h"\n#include <linux/intel_tcc.h>\n')
+        code = "static const u32 lowest[] = { 0, 3, 4 }; if (policy == 1 || policy == 2) "
+        code += "return lowest[policy]; if (policy == 900) return intel_tcc_get_offset_mask();"
+        source.start_with("syscalls.c", "sched_get_priority_min", code)
+
+    built = stock.build("remedies", edit, *patches)
+    unused = "kernel/sched/core_sched.c: this kernel's configuration does not compile it"
+    shown = json.loads(plugsched("info", "--json", built))
+    assert (shown["patches"], shown["no_effect"]) == (["Patch 0", "Patch 1"], [unused])
+    assert "__x64_sys_sched_get_priority_min" in shown["not_derived"]
+    package = plugsched("package", built, "--deb", "-o", tmp_path).strip()
+    for text in (
+        built.with_suffix(".txt").read_text(),
+        plugsched("info", built),
+        host.run("dpkg-deb", "-f", package),
+    ):
+        assert unused in text
+    assert b"import_ns=INTEL_TCC" in built.read_bytes()
+
+    with boot("stock", files=[built]) as guest:
+        Module(guest, "remedies").load()
+        assert guest.run("sysctl -n kernel.sched_knob") == "7"
+        assert_lines(guest.run("chrt -m"), "FIFO.*: 3/99", "RR.*: 4/99")
+
+
+def test_an_edit_that_nothing_compiles_is_refused(stock, refusal):
+    with stock.edited() as source:
+        source.replace("core_sched.c", "return -ENODEV;", "return -EOPNOTSUPP;")
+        source.append("extra.c", "int plugsched_setup(void) { return -1; }")
+        source.replace("rt.c", "RT throttling activated", "real-time tasks are throttled")
+        said = refusal("--keep-tmp")
+    assert_lines(
+        said,
+        "No part of the edit would take effect",
+        r"core_sched.c: this kernel's configuration does not compile it",
+        r"extra.c: nothing includes it",
+        r"rt.c:\d+: this kernel's configuration does not compile it",
+    )
+    kept = Path(re.search(r"is kept in (\S+)\. ", said).group(1))
+    assert json.loads((kept / "plan.json").read_text())["differences"] == []
+    assert (kept / "kernel/sched/build_policy.o").exists()
+    shutil.rmtree(kept)
+
+
+@pytest.mark.slow
+def test_too_much_percpu_data_is_refused(stock, refusal):
+    with stock.edited() as source:
+        source.append("idle.c", "#include <plugsched.h>\nDEFINE_PER_CPU(char[9000], big);")
+        source.append("idle.c", "void plugsched_started(void) { this_cpu_inc(big[1]); }")
+        assert_lines(
+            refusal(), r"has 90\d\d bytes of per-CPU variables, and all modules share 8192"
+        )
 
 
 def test_boundary(stock):
