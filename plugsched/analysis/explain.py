@@ -72,7 +72,10 @@ def fields(boundary: Boundary) -> dict[str, str]:
     is_shared: dict[str, bool] = defaultdict(bool)
     for key, function in program.functions.items():
         sources = program.facts[function.unit].functions
-        stays = boundary.stays(key) and key not in boundary.boot
+        # One that only sleeps can be edited to follow a field's new meaning.
+        stays = (key in boundary.pinned and key not in boundary.boot) or (
+            key in boundary.no_entry and key in boundary.entered
+        )
         for name in filter(sources.__contains__, program.made_from(function)):
             for field in sources[name].fields:
                 if record := records.get(field.split(".")[0]):

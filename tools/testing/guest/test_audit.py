@@ -2,6 +2,8 @@
 import json
 from itertools import pairwise
 
+import pytest
+
 from tools.testing.measure import CGROUPS, audit, make_cgroups, make_tenants, start
 from tools.testing.vm.machine import ONE_CORE
 
@@ -64,6 +66,7 @@ def test_tagged_tenants_are_clean(boot):
         assert all("FORCED-IDLE" in frame and " /b\n" in frame for frame in live[1:])
 
 
+@pytest.mark.slow
 def test_a_task_with_the_wrong_tag_is_caught(boot, module):
     """The scheduler's own view is in order here: both tasks have one tag."""
     with boot("lockdep", ONE_CORE, files=[module("lockdep", "mistag")]) as guest:
@@ -78,6 +81,7 @@ def test_a_task_with_the_wrong_tag_is_caught(boot, module):
         assert tenants(report)["/b"]["shared"]["count"] > 0
 
 
+@pytest.mark.slow
 def test_losses_failures_and_odd_names(boot):
     with boot("default", ONE_CORE) as guest:
         name = 'é "\\x\033'

@@ -8,6 +8,8 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from plugsched.author.workspace import load as load_workspace
 from plugsched.base import host
 from plugsched.operate import modfile
@@ -26,6 +28,7 @@ def try_in(directory, module, script):
     )
 
 
+@pytest.mark.slow
 def test_try_runs_a_command_on_the_users_files(module, tmp_path):
     here = tmp_path / "it's, here"
     here.mkdir()
@@ -42,8 +45,8 @@ def test_try_runs_a_command_on_the_users_files(module, tmp_path):
     assert "lockdown: Lockdown (integrity)" in (here / "found").read_text()
 
 
-def test_try_shows_a_crash(module, tmp_path):
-    done = try_in(tmp_path, module("lockdep", "ring"), "echo c > /proc/sysrq-trigger")
+def test_try_shows_a_crash(module, tmp_path, patched):
+    done = try_in(tmp_path, module(patched, "ring"), "echo c > /proc/sysrq-trigger")
     assert done.returncode == 1
     assert re.search(r"kernel crashed:\n.*sysrq triggered crash", done.stderr), done.stderr
 
@@ -58,6 +61,7 @@ def test_compile_commands_compile(workspace):
         host.run(*by_file[name]["arguments"], "-fsyntax-only", cwd=by_file[name]["directory"])
 
 
+@pytest.mark.slow
 def test_builds_are_reproducible_and_subjects_stay_text(workspace, tmp_path):
     text = (kernels.EXAMPLES / "batch.patch").read_text()
     (tmp_path / "a.patch").write_text(re.sub("Subject: .*", lambda _: f"Subject: {HOSTILE}", text))
@@ -73,6 +77,7 @@ def test_builds_are_reproducible_and_subjects_stay_text(workspace, tmp_path):
     assert str(moved) in (moved / "compile_commands.json").read_text()
 
 
+@pytest.mark.slow
 def test_a_stack_trace_leads_to_the_edited_line(boot, module):
     witness = module("stock", "witness")
     with boot("stock", files=[witness]) as guest:

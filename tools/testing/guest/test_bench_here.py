@@ -68,6 +68,7 @@ def machine(boot, checkout):
     return booted
 
 
+@pytest.mark.slow
 def test_it_measures_and_leaves_the_host_as_it_was(machine):
     with machine("default") as guest:
         guest.run(f"echo NI_SKIP > {FEATURES}; echo NO_STEAL > {FEATURES}")  # the run flips both
@@ -85,6 +86,7 @@ def test_it_measures_and_leaves_the_host_as_it_was(machine):
         assert refused.status == 1 and "customer is a tenant" in refused.output
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_leaves_nothing(machine, module):
     with machine("lockdep", files=[module("lockdep", "witness")]) as guest:
         before = guest.run(STATE)
@@ -93,6 +95,7 @@ def test_an_interrupted_run_leaves_nothing(machine, module):
         assert guest.run(STATE) == before
 
 
+@pytest.mark.slow
 def test_another_kernel_is_refused(machine):
     with machine("unpatched") as guest:
         refused = guest.attempt(ENTER)

@@ -17,10 +17,10 @@ def root(tmp_path):
 
 
 @pytest.fixture
-def booted(boot, root):
+def booted(boot, root, patched):
     @contextmanager
     def started(cmdline=""):
-        with boot("lockdep", host_usr=True, share=root, cmdline=cmdline) as guest:
+        with boot(patched, host_usr=True, share=root, cmdline=cmdline) as guest:
             yield system.System.start(guest)
 
     return started
@@ -31,8 +31,8 @@ def schedulers(machine):
     return [path.split("/")[3] for path in found.split()]
 
 
-def test_an_installed_module_is_loaded_unless_the_last_load_crashed(booted, root, module):
-    plugsched("install", module("lockdep", "ring"), "--root", root)
+def test_an_installed_module_is_loaded_unless_the_last_load_crashed(booted, root, module, patched):
+    plugsched("install", module(patched, "ring"), "--root", root)
     with booted() as machine:
         assert schedulers(machine) == ["ring"]
         machine.shut_down()
@@ -47,6 +47,8 @@ def test_an_installed_module_is_loaded_unless_the_last_load_crashed(booted, root
         assert schedulers(machine) == ["ring"]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("patched", ["lockdep"])
 def test_packages_and_the_kernel_command_line(booted, root, module, tmp_path):
     for kernel in ("lockdep", "stock"):
         built = plugsched("package", module(kernel, "witness"), "--deb", "-o", tmp_path).strip()

@@ -52,6 +52,7 @@ def test_a_workspace_is_the_kernels_own_source_in_one_commit(stock):
     assert "not empty" in try_plugsched("init", stock.path, "--kernel", kernels.stock().name).stderr
 
 
+@pytest.mark.slow
 def test_source_that_does_not_match_is_refused(tmp_path):
     source = tmp_path / "linux"
     for directory in ("kernel", "io_uring"):
@@ -64,6 +65,7 @@ def test_source_that_does_not_match_is_refused(tmp_path):
     assert list(tmp_path.iterdir()) == [source]
 
 
+@pytest.mark.slow
 def test_changed_types_are_refused(stock, refusal):
     with stock.edited() as source:
         source.replace("sched.h", "struct cfs_rq {\n", "struct cfs_rq {\n\tlong first;\n")
@@ -121,6 +123,7 @@ def test_edits_that_cannot_take_effect_are_refused(stock, refusal):
         )
 
 
+@pytest.mark.slow
 def test_a_new_signature_of_an_interface_function_is_refused(stock, refusal):
     with stock.edited() as source:
         source.replace(
@@ -135,6 +138,7 @@ def test_a_new_signature_of_an_interface_function_is_refused(stock, refusal):
         )
 
 
+@pytest.mark.slow
 def test_references_that_would_crash_are_refused(stock, refusal):
     with stock.edited() as source:
         source.append(
@@ -152,6 +156,7 @@ def test_references_that_would_crash_are_refused(stock, refusal):
         )
 
 
+@pytest.mark.slow
 def test_the_lower_half_of_schedule_is_refused(stock, refusal):
     with stock.edited() as source:
         switch = "\tswitch_to(prev, next, prev);\n"
@@ -159,6 +164,7 @@ def test_the_lower_half_of_schedule_is_refused(stock, refusal):
         assert_lines(refusal(), r"core.c: the lower half of __schedule\(\)")
 
 
+@pytest.mark.slow
 def test_bad_patches_change_nothing(stock, refusal, tmp_path):
     good = (kernels.EXAMPLES / "batch.patch").read_text()
     for text, complaint in (
@@ -175,6 +181,7 @@ def test_bad_patches_change_nothing(stock, refusal, tmp_path):
     assert host.git(stock.path, "status", "--porcelain") == ""
 
 
+@pytest.mark.slow
 def test_what_the_compiler_optimises_away_is_still_redirected(stock, boot, tmp_path):
     patch = tmp_path / "windows.patch"
     text = (kernels.EXAMPLES / "batch.patch").read_text()
@@ -313,6 +320,7 @@ def test_boundary(stock):
     assert "Did you mean update_curr" in try_plugsched("boundary", stock.path, "update_cur").stderr
 
 
+@pytest.mark.slow
 def test_the_reachability_check_finds_a_way_into_retired_code(stock):
     kernel = load_workspace(stock.path).boundary().kernel
     function = kernel.program.functions[Key("", "wake_up_process")]
@@ -326,6 +334,7 @@ def test_the_reachability_check_finds_a_way_into_retired_code(stock):
         check(jump=None)
 
 
+@pytest.mark.slow
 def test_statics_that_share_a_name_bind_to_the_right_one(stock, boot):
     """The loader takes the Nth of the namesakes in kallsyms, so N must agree with a live kernel."""
     kernel = load_workspace(stock.path).boundary().kernel

@@ -16,7 +16,7 @@ EDITED = {
     "quota": True,
     "weights": True,
     "imbalance": "133",
-    "old messages": 1,
+    "old messages": 2,
     "new messages": 1,
     "probes": [
         "a short string is right",
@@ -27,9 +27,10 @@ EDITED = {
 
 
 def set_up(guest):
-    """The old once-message is printed before any switch."""
+    """The old once-message is printed before any switch, by each unit that has a copy."""
     guest.run(f"echo 1 > {TRACING}/events/sched/sched_stat_runtime/enable; cp /bin/load /Z")
-    wait_until(guest, f"dmesg | grep -q '{OLD_MESSAGE}'")
+    guest.run("chrt -f 1 usleep 1000")
+    wait_until(guest, f"[ $(dmesg | grep -c '{OLD_MESSAGE}') = 2 ]")
     guest.run(f"echo 0 > {TRACING}/tracing_on")
     return State.set_up(guest)
 

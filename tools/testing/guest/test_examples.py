@@ -29,6 +29,7 @@ def waiting_wakeups(guest, pid):
     return sum("N" not in found.upper() for found in flags) / len(flags)
 
 
+@pytest.mark.slow
 def test_bvt(boot, module):
     with boot("lockdep", files=[module("lockdep", "bvt")]) as guest:
         bvt, warp = Module(guest, "bvt"), f"{CGROUPS}/slice/quick/cpu.bvt_warp_us"
@@ -54,6 +55,7 @@ def test_bvt(boot, module):
         guest.must_fail(f"ls {CGROUPS}/hog1/cpu.bvt_warp_us", "No such file or directory")
 
 
+@pytest.mark.slow
 def test_tiny(swap_guest):
     with swap_guest("tiny", smt=False) as (guest, tiny):
         make_cgroups(guest, "pair")

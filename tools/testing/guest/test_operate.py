@@ -22,12 +22,12 @@ def tools(tmp_path_factory):
 
 
 @pytest.fixture
-def operate(boot, tools):
+def operate(boot, tools, patched):
     """Yields the guest, and a function that runs plugsched there and expects a status."""
 
     @contextmanager
     def booted(files, cmdline=""):
-        with boot("lockdep", files=files, host_usr=True, share=tools, cmdline=cmdline) as guest:
+        with boot(patched, files=files, host_usr=True, share=tools, cmdline=cmdline) as guest:
             guest.run("mkdir /run")
 
             def plugsched(arguments, status=0):
@@ -41,8 +41,8 @@ def operate(boot, tools):
     return booted
 
 
-def test_load_confirm_and_unload(operate, module):
-    with operate([module("lockdep", "witness"), module("lockdep", "ring")]) as (guest, plugsched):
+def test_load_confirm_and_unload(operate, module, patched):
+    with operate([module(patched, "witness"), module(patched, "ring")]) as (guest, plugsched):
         assert "Switched to witness" in plugsched("load /witness.ko --trial 600")
         guest.run("echo confirm > /sys/module/witness/plugsched/trial")
         assert "running already" in plugsched("load /witness.ko")
@@ -78,6 +78,8 @@ def kinds(plugsched, file, status=1):
     return {obstacle["kind"] for obstacle in found if obstacle["certain"]}
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("patched", ["lockdep"])
 def test_check_finds_each_obstacle(operate, module, tmp_path):
     witness = module("lockdep", "witness")
     build_id = bytes.fromhex(Vmlinux(build("lockdep") / "vmlinux").build_id)
@@ -99,6 +101,8 @@ def test_check_finds_each_obstacle(operate, module, tmp_path):
         assert guest.run("cut -d' ' -f1 /proc/modules") == "livepatch"
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("patched", ["lockdep"])
 def test_lockdown_and_signers(operate, module, tmp_path):
     signed = module("lockdep", "signed")
     issuer = modfile.read(signed).signer.encode()
@@ -114,6 +118,8 @@ def test_lockdown_and_signers(operate, module, tmp_path):
         assert Module(guest, "signed").read("enabled") == "1"
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("patched", ["lockdep"])
 def test_a_full_disk_leaves_nothing(operate, module):
     with operate([module("lockdep", "ring")]) as (guest, plugsched):
         guest.run("mkdir /small; mount -t tmpfs -o size=200k small /small")

@@ -36,6 +36,7 @@ def test_the_reproducers_fail_without_the_series(boot):
             assert f"{name}:Expected" in output, output
 
 
+@pytest.mark.slow
 def test_a_deadline_task_corrupts_the_unpatched_kernel(boot):
     with (
         pytest.raises((Reported, Panicked), match="psi: task underflow"),
@@ -45,6 +46,7 @@ def test_a_deadline_task_corrupts_the_unpatched_kernel(boot):
         guest.attempt("core_pick_test -t throttled_deadline_task_survives_offline")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kernel", "verdict"), [("lockdep", "ok"), ("unpatched", "not ok")])
 def test_a_hog_without_a_tick_gives_way(boot, kernel, verdict):
     with boot(kernel, TWO_CORES, cmdline="schedstats=enable nohz_full=2-3") as guest:

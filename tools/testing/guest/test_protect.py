@@ -50,7 +50,7 @@ def growth(guest, command):
     return {name: value - before[name] for name, value in protection_stats(guest).items()}
 
 
-@pytest.mark.parametrize("spinner", ["user", "guest"])
+@pytest.mark.parametrize("spinner", ["user", pytest.param("guest", marks=pytest.mark.slow)])
 def test_a_spinner_stands_still_beside_the_kernel(boot, spinner):
     with boot("default", ONE_CORE) as guest:
         need_nested_kvm(guest)
@@ -60,6 +60,7 @@ def test_a_spinner_stands_still_beside_the_kernel(boot, spinner):
         assert protection_stats(guest)["timeouts"] == 0
 
 
+@pytest.mark.slow
 def test_kvm_fast_path_and_time_outs(boot, module):
     with boot("lockdep", ONE_CORE, files=[module("lockdep", "hardware")]) as guest:
         need_nested_kvm(guest)
@@ -78,6 +79,7 @@ def test_kvm_fast_path_and_time_outs(boot, module):
         assert "CPU 1 did not pause" in guest.run("dmesg")
 
 
+@pytest.mark.slow
 def test_who_is_paused_and_for_what(boot):
     with boot("default", ONE_CORE) as guest:
         need_nested_kvm(guest)
@@ -135,6 +137,7 @@ def test_any_value_is_understood_or_changes_nothing(boot):
         assert "ignoring sched_core_kernel_protection=banana" in guest.console()
 
 
+@pytest.mark.slow
 def test_only_a_running_untrusted_sibling_is_kicked(boot):
     storm = "taskset 1 load syscall 1 1"
     with boot("default", ONE_CORE) as guest:
@@ -184,6 +187,7 @@ def test_a_pause_is_accounted_traced_and_audited(boot):
             guest.run(f"grep -q sched_core_{event} {tracing}/trace")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["on", "strict"])
 def test_nothing_hangs(boot, module, mode):
     """The console is watched for lockdep's reports and for RCU stalls throughout."""
@@ -225,6 +229,7 @@ def test_nothing_hangs(boot, module, mode):
         assert moved(guest, "strict", "syscall") == [0, 0]
 
 
+@pytest.mark.slow
 def test_entry_code_passes_objtool():
     output = kernel.build("lockdep")
     assert "CONFIG_NOINSTR_VALIDATION=y" in (output / ".config").read_text()

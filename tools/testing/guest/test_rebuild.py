@@ -43,6 +43,7 @@ def test_quotas_deadlines_and_tunables_survive(swap_guest):
         wait_until(guest, f"[ $({counts} | awk '{{ n += $3 }} END {{ print n }}') -le 2 ]")
 
 
+@pytest.mark.slow
 def test_sleepers_are_treated_fairly_on_the_other_side(swap_guest):
     with swap_guest("ring") as (guest, ring):
         make_cgroups(guest, "pair")
@@ -61,6 +62,7 @@ def test_sleepers_are_treated_fairly_on_the_other_side(swap_guest):
         )
 
 
+@pytest.mark.slow
 def test_real_time_order_is_kept_and_nothing_is_allocated_or_woken(swap_guest):
     # Without SMT: upstream lets a FIFO spinner keep a tenant on its sibling idle for good.
     with swap_guest("ring", smt=False) as (guest, ring):
@@ -94,6 +96,7 @@ def run_times_so_far(guest, pids):
     return [guest.run(f"cut -d' ' -f1 /proc/{pid}/schedstat") for pid in pids]
 
 
+@pytest.mark.slow
 def test_a_throttled_task_preempted_inside_outlives_the_module(swap_guest):
     with swap_guest("ring", cmdline="preempt=full") as (guest, ring):
         make_cgroups(guest, "slow")

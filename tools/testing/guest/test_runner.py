@@ -37,6 +37,7 @@ def test_kernel_report_fails_a_command_that_succeeds(boot):
         guest.run("echo '<4>WARNING: CPU: 0 PID: 1 at somewhere' > /dev/kmsg")
 
 
+@pytest.mark.slow
 def test_topology(boot):
     with boot("default", Machine(nodes=2, caches=2, cores=2, threads=2)) as guest:
         files = ("topology/thread_siblings_list", "cache/index3/shared_cpu_list", "node1/cpulist")
@@ -44,6 +45,7 @@ def test_topology(boot):
     assert seen.split() == ["8-9", "8-11", "8-15"]
 
 
+@pytest.mark.slow
 def test_make_run_gives_a_shell():
     command = [sys.executable, "-m", "tools.testing.vm", "--cores", "1"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

@@ -41,6 +41,7 @@ def test_feature_and_sysctl_are_one_switch(boot):
         assert guest.run("sysctl -n kernel.sched_steal_node_limit") == "2"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("value", "limit"), [("1", "1"), ("banana", "2")])
 def test_node_limit_at_boot(boot, value, limit):
     cmdline = f"sched_steal_node_limit={value}"
@@ -65,6 +66,7 @@ def test_schedstat_fields(boot):
         assert not any(counts[7:]), counts
 
 
+@pytest.mark.slow
 def test_affinity_and_domains_are_respected(boot):
     """One core of two threads, where the cache's domain collapses into the core's."""
     with boot("lockdep", ONE_CORE) as guest:
@@ -87,6 +89,7 @@ def test_affinity_and_domains_are_respected(boot):
         assert steals_during(guest, BURSTS) > 0
 
 
+@pytest.mark.slow
 def test_the_bitmap_matches_the_run_queues(boot):
     with boot("lockdep", TWO_CORES, cmdline="kunit.enable=1") as guest:
         assert "# sparsemask: pass:4 fail:0 skip:0" in guest.console()
@@ -119,6 +122,7 @@ def test_the_bitmap_matches_the_run_queues(boot):
         assert steals_during(guest, "sleep 1") > 0
 
 
+@pytest.mark.slow
 def test_isolated_cpus_take_no_part(boot):
     with boot("default", Machine(cores=4), cmdline="isolcpus=2-3") as guest:
         assert guest.run("cut -d' ' -f1 /sys/kernel/debug/sched/steal").split() == ["cpu", "0", "1"]
@@ -126,6 +130,7 @@ def test_isolated_cpus_take_no_part(boot):
         assert steals_during(guest, "taskset 3 load burst 4 1") > 20
 
 
+@pytest.mark.slow
 def test_the_example_steals_on_a_stock_kernel(boot, module):
     with boot("stock", files=[module("stock", "steal")]) as guest:
         steal, cpu = Module(guest, "steal"), "/sys/devices/system/cpu/cpu1/online"

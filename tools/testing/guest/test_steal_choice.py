@@ -3,6 +3,8 @@
 
 import re
 
+import pytest
+
 from tools.testing.measure import (
     CGROUPS,
     FEATURES,
@@ -44,6 +46,7 @@ def grown(guest, feature, command):
     return {name: value - before[name] for name, value in schedstats(guest).items()}
 
 
+@pytest.mark.slow
 def test_idle_throttled_and_big_tasks(boot, module):
     with boot("lockdep", cmdline=NO_NEWIDLE, files=[module("lockdep", "hardware")]) as guest:
         make_cgroups(guest, "idle", "throttled")
@@ -79,6 +82,7 @@ def test_tenants(boot):
         assert grown(guest, "NO_STEAL", bursts)["steal_for_core"] == 0
 
 
+@pytest.mark.slow
 def test_other_caches_and_nodes(boot, module):
     """CPUs 0-1 and 2-3 are the caches of one node, and 4-7 the other node."""
     machine, files = Machine(nodes=2, caches=2), [module("lockdep", "hardware")]
@@ -100,6 +104,7 @@ def test_other_caches_and_nodes(boot, module):
         assert not choices(g, 0, far)
 
 
+@pytest.mark.slow
 def test_real_time_pull(boot):
     with boot("lockdep", cmdline="schedstats=enable") as guest:
         guest.run("chrt -f -p 9 $PPID")
@@ -116,6 +121,7 @@ def test_real_time_pull(boot):
             guest.run(f"kill -9 {hogs[0]} {waiter}")
 
 
+@pytest.mark.slow
 def test_skipped_levels_and_idle_bitmaps(boot):
     with boot("lockdep", TWO_CORES, cmdline="schedstats=enable") as guest:
         balances = "awk '/^domain/ { sum += $19 } END { print sum }' /proc/schedstat"

@@ -138,6 +138,7 @@ def test_from_one_module_to_another(swap_guest):
         hackbench.next_run()
 
 
+@pytest.mark.slow
 def test_hotplug(swap_guest):
     with swap_guest("ring") as (guest, ring):
         start(guest, "load burst 3")
@@ -153,31 +154,32 @@ def test_hotplug(swap_guest):
         guest.run(f"kill -0 {racer}")
 
 
-def test_the_wrong_kernel_is_refused(boot, module, tmp_path):
+def test_the_wrong_kernel_is_refused(boot, module, tmp_path, patched):
     # The same release built again differs in its build ID alone.
-    build_id = bytes.fromhex(Vmlinux(build("lockdep") / "vmlinux").build_id)
-    content = module("lockdep", "ring").read_bytes()
+    build_id = bytes.fromhex(Vmlinux(build(patched) / "vmlinux").build_id)
+    content = module(patched, "ring").read_bytes()
     assert content.count(build_id) == 1
     (tmp_path / "ring.ko").write_bytes(content.replace(build_id, build_id[::-1]))
-    with boot("lockdep", files=[tmp_path / "ring.ko"]) as guest:
+    with boot(patched, files=[tmp_path / "ring.ko"]) as guest:
         guest.must_fail("insmod /ring.ko", "Invalid argument")
         assert f"but this is {build_id.hex()}" in guest.console()
         guest.must_fail("sysctl kernel.sched_test", "unknown key")
 
 
-def test_signed_under_lockdown(boot, module):
-    signed = module("lockdep", "signed")
+def test_signed_under_lockdown(boot, module, patched):
+    signed = module(patched, "signed")
     # Moved lines are no change, although lockdep passes __LINE__ around.
     assert "Changed functions (0)" in signed.with_suffix(".txt").read_text()
 
     cmdline = "module.sig_enforce=1 lockdown=integrity"
-    with boot("lockdep", files=[signed, module("lockdep", "ring")], cmdline=cmdline) as guest:
+    with boot(patched, files=[signed, module(patched, "ring")], cmdline=cmdline) as guest:
         assert "Kernel is locked down" in guest.console()
         guest.must_fail("insmod /ring.ko", "Key was rejected by service")
         measure.Module(guest, "signed").load()
         assert measure.Module(guest, "signed").read("enabled") == "1"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preempt", ["voluntary", "full"])
 def test_switching_under_every_load(swap_guest, preempt):
     with swap_guest("ring", cmdline=f"preempt={preempt}") as (guest, ring):
@@ -194,6 +196,7 @@ def test_switching_under_every_load(swap_guest, preempt):
         hackbench.next_run()
 
 
+@pytest.mark.slow
 def test_sleepers_are_not_inspected_in_the_pause(boot, module):
     with boot("stock", files=[module("stock", "ring")]) as guest:
         pid = start(guest, "load sleep 2000")
@@ -204,6 +207,7 @@ def test_sleepers_are_not_inspected_in_the_pause(boot, module):
         assert 0 < int(ring.report()["inspected"]) < 100
 
 
+@pytest.mark.slow
 def test_slow_cpus_are_waited_for(boot, module):
     """One emulator thread runs the CPUs in turn, so in every phase most of them stand still."""
     files = [module("stock", "ring")]

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 import re
 
+import pytest
+
 from tools.testing.measure import (
     CGROUPS,
     audit,
@@ -49,8 +51,8 @@ def test_cgroup_v1(boot):
         assert overlap(guest, "a", "b", "/v1") > SHARED
 
 
-def test_a_tenant_is_its_nearest_tagged_ancestor(boot):
-    with boot("lockdep", ONE_CORE) as guest:
+def test_a_tenant_is_its_nearest_tagged_ancestor(boot, patched):
+    with boot(patched, ONE_CORE) as guest:
         make_cgroups(guest, "pod", "pod/a", "pod/b")
         tag(guest, "pod")
         assert effective(guest, "pod/a") == effective(guest, "pod") != "0"
@@ -62,8 +64,8 @@ def test_a_tenant_is_its_nearest_tagged_ancestor(boot):
         assert overlap(guest, "pod/a", "pod/b") < APART
 
 
-def test_the_tag_follows_the_cgroup(boot):
-    with boot("lockdep", ONE_CORE) as guest:
+def test_the_tag_follows_the_cgroup(boot, patched):
+    with boot(patched, ONE_CORE) as guest:
         make_cgroups(guest, "a", "b")
         pid = start(guest, "load spin 1", "a")
         assert task_tag(guest, pid) == "0"
@@ -88,6 +90,7 @@ def test_the_tag_follows_the_cgroup(boot):
         wait_until(guest, "dmesg | grep -q 'cpu.tag is lost.* /b$'")
 
 
+@pytest.mark.slow
 def test_a_tag_written_without_smt_applies_later(boot):
     with boot("lockdep", ONE_CORE, cmdline="nosmt") as guest:
         make_cgroups(guest, "a", "b")
@@ -98,6 +101,7 @@ def test_a_tag_written_without_smt_applies_later(boot):
         assert overlap(guest, "a", "b") > SHARED
 
 
+@pytest.mark.slow
 def test_tagging_a_group_that_forks(boot):
     with boot("lockdep", ONE_CORE) as guest:
         make_cgroups(guest, "a")
@@ -118,8 +122,8 @@ def test_tagging_a_group_that_forks(boot):
         assert "cpu.tag is lost" not in guest.console()
 
 
-def test_selftests(boot):
-    with boot("lockdep", ONE_CORE) as guest:
+def test_selftests(boot, patched):
+    with boot(patched, ONE_CORE) as guest:
         assert "fail:0 xfail:0 xpass:0 skip:0" in guest.run("cpu_tag_test")
         assert "SUCCESS" in guest.run("cs_prctl_test")
         # Neither the tag nor the cookie gives an address away.
@@ -128,6 +132,7 @@ def test_selftests(boot):
         assert 0 < int(re.search(r"core_tag\s*:\s*(\d+)", shown).group(1)) < 1000
 
 
+@pytest.mark.slow
 def test_tags_hold_beside_everything_else(boot):
     """schedaudit judges. Each tenant has to run, too."""
     with boot("lockdep", TWO_CORES) as guest:

@@ -13,6 +13,7 @@ from tools.torture import run
 from tools.torture.actions import SCHEDULERS
 
 
+@pytest.mark.slow
 def test_torture(boot, module):
     files = [module("lockdep", name) for name in (*SCHEDULERS, "recount")]
     machine = Machine(cores=1, threads=2, node_megabytes=1024)
@@ -22,6 +23,7 @@ def test_torture(boot, module):
         assert torture.switches > 30
 
 
+@pytest.mark.slow
 def test_the_checks_can_fail(boot, module):
     with boot("lockdep", files=[module("lockdep", "recount")]) as guest:
         guest.run("insmod /recount.ko skew=1")

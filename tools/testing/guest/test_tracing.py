@@ -82,6 +82,7 @@ def test_hooks_work_whichever_comes_first(swap_guest):
         witness.remove()
 
 
+@pytest.mark.slow
 def test_stack_traces_and_switches_in_the_modules_code(swap_guest):
     with swap_guest("witness") as (guest, witness):
         before = start(guest, "sleep 1000")
@@ -135,6 +136,7 @@ def test_a_kprobe_inside_a_replaced_body_is_refused_or_refuses(swap_guest):
         guest.run(probe)
 
 
+@pytest.mark.slow
 def test_a_stack_that_cannot_be_unwound_blocks(swap_guest):
     with swap_guest("witness") as (guest, witness):
         witness.load("enable=0 timeout_ms=300")
@@ -185,6 +187,7 @@ def test_livepatches_in_both_orders(swap_guest):
         assert fifo_limits(guest) == "1/99"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", ["lockdep"])
 def test_sched_ext_and_a_module_exclude_each_other(swap_guest):
     def await_state(state):

@@ -47,6 +47,7 @@ def test_expiry_and_confirmation(swap_guest):
         assert "plugsched/" not in guest.run("ps")
 
 
+@pytest.mark.slow
 def test_quotas_and_low_weights_are_no_starvation(boot, module):
     with boot("lockdep", files=[module("lockdep", "starve")]) as guest:
         make_cgroups(guest, "slow", "mixed")
@@ -60,9 +61,11 @@ def test_quotas_and_low_weights_are_no_starvation(boot, module):
         assert starve.trial()["state"] == "running"
 
 
-@pytest.mark.parametrize("cmdline", ["", "preempt=full threadirqs"])
-def test_a_scheduler_that_starves_everything_is_undone(boot, module, cmdline):
-    with boot("lockdep", files=[module("lockdep", "starve")], cmdline=cmdline) as guest:
+@pytest.mark.parametrize(
+    "cmdline", ["", pytest.param("preempt=full threadirqs", marks=pytest.mark.slow)]
+)
+def test_a_scheduler_that_starves_everything_is_undone(boot, module, cmdline, patched):
+    with boot(patched, files=[module(patched, "starve")], cmdline=cmdline) as guest:
         starve, hog = Module(guest, "starve"), start(guest, "chrt -b 0 load spin 1")
         guest.run(f"usleep 300000; renice 7 {hog}")
         starve.load("trial=600 starve_ms=1000")
@@ -82,8 +85,8 @@ def test_a_scheduler_that_starves_everything_is_undone(boot, module, cmdline):
         starve.remove()
 
 
-def test_without_a_trial_it_is_never_undone(boot, module):
-    files = [module("lockdep", "starve")]
-    with pytest.raises(TimedOut, match="in: chrt -m\n"), boot("lockdep", files=files) as guest:
+def test_without_a_trial_it_is_never_undone(boot, module, patched):
+    files = [module(patched, "starve")]
+    with pytest.raises(TimedOut, match="in: chrt -m\n"), boot(patched, files=files) as guest:
         Module(guest, "starve").load("starve_ms=1000")
         guest.run("chrt -m", timeout=6)

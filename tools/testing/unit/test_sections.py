@@ -23,7 +23,7 @@ def of_the_linker():
     text = re.sub(r"##\w+##|(?<=\w)##\w+", "x", read(SCRIPTS))
     lists = re.findall(r"\*\(+(?:SORT\w*\()?([^()]*)\)|BOUNDED_SECTION\w*\(([^,)]*)", text)
     names = {name for found in lists for name in " ".join(found).replace("*", "x").split()}
-    return {name for name in names - {"##"} if not NO_SECTIONS.fullmatch(name)}
+    return {name for name in names - {"##", "\\"} if not NO_SECTIONS.fullmatch(name)}
 
 
 def of_the_loader():
