@@ -12,6 +12,8 @@ from hypothesis import strategies as st
 from plugsched.author import workspace
 from plugsched.author.build import module_name
 from plugsched.base.errors import Error
+from plugsched.commands import authors
+from plugsched.kernel import debian
 from tools.testing.kernels import try_plugsched
 
 FORMAT_1 = {"format": 1, "release": "6.12.1", "build_id": "ab", "kbuild": "/k", "vmlinux": "/v"}
@@ -26,6 +28,8 @@ FORMAT_1 = {"format": 1, "release": "6.12.1", "build_id": "ab", "kbuild": "/k", 
         ("init {dir} --kernel 6.12.1/../..", 1, "not a kernel release"),
         ("init {dir} --kernel 6.12.0-none", 1, "apt knows no package"),
         ("init {dir} --kernel-build /usr", 1, "output tree of a finished kernel build"),
+        ("init {dir} --make-variable KCFLAGS=$(id)", 1, "with plain words for the value"),
+        ("init {dir} --make-variable SHELL=/bin/sh", 1, "one of these names: CC,"),
         ("build {dir}", 1, "not a workspace"),
         ("build {dir} --name $(id)", 1, "cannot name a module"),
         ("build {dir} --patch /nonexistent", 2, "does not exist"),
@@ -39,14 +43,18 @@ def test_refusals(tmp_path, arguments, status, complaint):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_an_unsupported_configuration_is_refused(tmp_path):
+def write_headers(directory, config):
     for name, text in {
         "include/generated/utsrelease.h": '#define UTS_RELEASE "6.12.5"\n',
-        "include/config/auto.conf": "CONFIG_X86_64=y\nCONFIG_KASAN_STACK=y\n",
+        "include/config/auto.conf": config,
         "Module.symvers": "",
     }.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
+        (directory / name).parent.mkdir(parents=True, exist_ok=True)
+        (directory / name).write_text(text)
+
+
+def test_an_unsupported_configuration_is_refused(tmp_path):
+    write_headers(tmp_path, "CONFIG_X86_64=y\nCONFIG_KASAN_STACK=y\n")
     complaint = try_plugsched("init", tmp_path / "new", "--kernel-build", tmp_path).stderr
     assert "CONFIG_LIVEPATCH is off" in complaint
     assert "CONFIG_KASAN_STACK is on" in complaint
@@ -67,6 +75,15 @@ def test_a_module_name_is_safe_in_a_makefile(text):
     else:
         with pytest.raises(Error, match="cannot name a module"):
             module_name(text)
+
+
+def test_an_unsupported_release_is_refused_before_the_large_downloads(tmp_path, monkeypatch):
+    write_headers(tmp_path, "CONFIG_PREEMPT_RT=y\n")
+    monkeypatch.setattr(debian, "headers", lambda release: tmp_path)
+    for large in ("vmlinux", "source"):
+        monkeypatch.setattr(debian, large, lambda release: pytest.fail("It was downloaded."))
+    with pytest.raises(Error, match="CONFIG_PREEMPT_RT is on"):
+        authors.init([str(tmp_path / "new"), "--kernel", "6.12.5-rt-amd64"], standalone_mode=False)
 
 
 def test_workspace_formats():
