@@ -88,7 +88,7 @@ class FlagChanged:
 
     name: str
     old: int
-    new: int | None  # None if it is no plain number any more
+    new: int | None  # None if it has made way for another, or is no plain number any more
 
 
 Difference = (

@@ -50,6 +50,12 @@ class _Side:
             for line in range(place.first_line, place.last_line + 1)
         }
 
+    def guarded(self, directives: list[ctext.Token]) -> list[bool | None]:
+        """Whether the lines after each conditional are compiled, or None if there are none."""
+        filled = {t.region for t in self.version.source.tokens(self.file) if not t.is_conditional}
+        regions = sorted({token.region for token in directives})
+        return [region in self._active_regions if region in filled else None for region in regions]
+
     def subjects(self, tokens: list[ctext.Token]) -> set[tuple[str, str]]:
         """The ("macro", name), ("function", name) or ("other", "") that compiled tokens are in."""
         return {
@@ -129,7 +135,9 @@ class _Judge:
             reasons = [self._idle(*subject) for subject in sorted(subjects)]
             line = (change.new or change.old)[0].line
             if all(token.is_conditional for token in (*change.old, *change.new)):
-                yield line, None
+                guarded = before.guarded(change.old), after.guarded(change.new)
+                is_idle = guarded[0] == guarded[1] and None not in guarded[0]
+                yield line, _NO_CHANGE if is_idle else None
             elif all(reasons):
                 yield line, reasons[0] if reasons else _NOT_COMPILED
             else:

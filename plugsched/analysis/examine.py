@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from plugsched.analysis import effect, identity, plan, refusals, schedule
 from plugsched.analysis.boundary import SCHEDULE, Boundary
+from plugsched.analysis.differences import VariableUnclear
 from plugsched.analysis.plan import Plan
 from plugsched.analysis.versions import Version
 from plugsched.edit.ctext import Tree
@@ -20,21 +21,24 @@ def examine(
     keeping: Callable[[Set[str]], Program],
     observe: Callable[[Plan], None],
 ) -> Plan:
-    """`program` is the edit, compiled. `keeping` compiles it with some functions kept whole.
+    """`program` is the edit, compiled. `observe` sees the plan before it is judged.
 
-    `observe` sees the plan before it is judged.
+    `keeping` compiles the edit again, and has GCC keep the functions and variables named.
     """
     old = Version(boundary.kernel.program, original)
 
-    def planned(program: Program) -> Plan:
+    def planned(program: Program) -> tuple[Plan, set[VariableUnclear]]:
         new = Version(program, edited)
-        refusals.check_declarations(old, new, identity.align(old, new))
-        return plan.make(boundary, program)
+        refusals.check_declarations(old, new)
+        doubts = identity.align(old, new)
+        return plan.make(boundary, program), doubts
 
-    result = planned(program)
-    if lost := result.optimised_away():
-        result = planned(keeping({key.name for key in lost}))
+    lost = identity.optimised_away(old, Version(program, edited))
+    result, doubts = planned(program)
+    if lost := lost | {key.name for key in result.optimised_away()}:
+        result, doubts = planned(keeping(lost))
 
+    result = replace(result, differences=[*result.differences, *doubts])
     observe(result)
     program = result.program
     refusals.check(result, original.root, edited.root)

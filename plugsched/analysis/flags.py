@@ -12,25 +12,26 @@ from collections.abc import Callable, Iterator
 from plugsched.analysis.differences import FlagChanged
 from plugsched.analysis.versions import Version
 from plugsched.edit import ctext
-from plugsched.objects.atoms import Program
+from plugsched.kernel.profile import matches
+from plugsched.objects.facts import Facts
 
 _FLAG_OPERATORS = {"&", "|", "^", "&=", "|=", "^=", "~", "==", "!="}
 _OPERATORS: dict[str, Callable[[int, int], int]] = {"+": operator.add, "<<": operator.lshift}
+_NO_VALUE = {"(", ")", "unsigned", "int", "long", "u8", "u16", "u32", "u64"}  # as in a cast
 _DEEPEST = 8
 
 
 class _Numbers:
-    def __init__(self, program: Program) -> None:
-        units = program.facts.values()
-        self.macros = {name: text for unit in units for name, text in unit.macros.items()}
-        self.enumerators = {name: n for unit in units for name, n in unit.enumerators.items()}
+    def __init__(self, unit: Facts) -> None:
+        self.macros, self.enumerators = unit.macros, unit.enumerators
+        self.names = self.macros.keys() | self.enumerators.keys()
 
     def value(self, name: str, depth: int = 0) -> int | None:
         """None for all but a number, a BIT(), a shift or a sum. A mask of flags is no flag."""
         if name not in self.macros or depth > _DEEPEST:
             return self.enumerators.get(name)
         text = self.macros[name].removeprefix(name)
-        words = [word for word in ctext.words(ctext.tokens(text)) if word not in "()"]
+        words = [word for word in ctext.words(ctext.tokens(text)) if word not in _NO_VALUE]
         return self._evaluate(words, depth + 1) if text.startswith(" ") else None
 
     def _evaluate(self, words: list[str], depth: int) -> int | None:
@@ -74,9 +75,24 @@ def _is_flag(name: str, source: ctext.Tree) -> bool:
     return False
 
 
+def _changed(before: _Numbers, after: _Numbers) -> Iterator[FlagChanged]:
+    """Enumerators that stay such are left to compare.py."""
+    families = {name.partition("_")[0] for name in after.names - before.names}
+    for name in before.macros.keys() | (before.enumerators.keys() & after.macros.keys()):
+        # One that is gone may live on under a new name in its family.
+        if name in after.names or name.partition("_")[0] in families:
+            was, now = before.value(name), after.value(name)
+            if was is not None and was != now:
+                yield FlagChanged(name, was, now)
+
+
 def renumbered(old: Version, new: Version) -> Iterator[FlagChanged]:
-    before, after = _Numbers(old.program), _Numbers(new.program)
-    for name in before.macros.keys() & (after.macros.keys() | after.enumerators.keys()):
-        was, now = before.value(name), after.value(name)
-        if was is not None and was != now and _is_flag(name, old.source):
-            yield FlagChanged(name, was, now)
+    before, after = old.program.facts, new.program.facts
+    units = (
+        (_Numbers(before[unit]), _Numbers(after[unit])) for unit in before.keys() & after.keys()
+    )
+    for flag in {flag for unit in units for flag in _changed(*unit)}:
+        if not matches(flag.name, old.program.profile.passing_flags) and _is_flag(
+            flag.name, old.source
+        ):
+            yield flag

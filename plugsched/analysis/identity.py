@@ -16,6 +16,7 @@ from functools import cached_property
 
 from plugsched.analysis import compare
 from plugsched.analysis.differences import VariableUnclear
+from plugsched.analysis.plan import HOOKS
 from plugsched.analysis.versions import Version
 from plugsched.objects.atoms import Atom, Key, Program, is_clone, source_name
 from plugsched.objects.facts import Variable
@@ -213,13 +214,14 @@ def _doubts(old: Version, new: Version, matching: _Matching) -> Iterator[tuple[_
             if before.users & after.users:
                 yield after, before.name
 
-    # Two names may have changed places.
+    # Two names may have changed places. A hook that hands the state over is no sign of that.
+    hooks = {key.name for key in HOOKS}
     edited = {
         n for n, f in old.definitions.items() if old.source.text(f.file) != new.source.text(f.file)
     }
     for after, before in matching.pairs.items():
         is_kept = before.name == after.name and before.holds_state and before.users <= edited
-        if is_kept and after.users and (other := _substitute(old, new, before)):
+        if is_kept and after.users - hooks and (other := _substitute(old, new, before)):
             yield from (
                 (v, before.name) for v in matching.all_new if v.name == other and v.holds_state
             )
@@ -257,6 +259,17 @@ def _rename(program: Program, keys: dict[Key, Key]) -> None:
 def _fresh(key: Key) -> Key:
     """A number says only where a variable stands, and must not make it one of vmlinux."""
     return key._replace(name=f"{key.name}:new") if ":" in key.name else key
+
+
+def optimised_away(old: Version, new: Version) -> set[str]:
+    """Variables that hold state and are still declared, but that the edit lets GCC drop.
+
+    GCC drops one that is no longer read, with every write to it, and replaces one that is no
+    longer written by its initial value. Both would lose what vmlinux has in it.
+    """
+    kept = {(v.atom.unit, v.owner, v.name) for v in _variables(new, old)}
+    dropped = (v for v in _variables(old, new) if (v.atom.unit, v.owner, v.name) not in kept)
+    return {v.name for v in dropped if v.holds_state and _is_declared(new, v)}
 
 
 def align(old: Version, new: Version) -> set[VariableUnclear]:

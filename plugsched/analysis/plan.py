@@ -9,7 +9,12 @@ from plugsched.analysis.boundary import Boundary
 from plugsched.analysis.graph import callers_of, spread
 from plugsched.objects.atoms import Key, Program
 
-HOOKS = {Key("", f"plugsched_{name}") for name in ("setup", "started", "teardown")}
+HOOK_SIGNATURES = {
+    "plugsched_setup": "int()",
+    "plugsched_started": "void()",
+    "plugsched_teardown": "void()",
+}
+HOOKS = {Key("", name) for name in HOOK_SIGNATURES}
 SERVICES = {
     Key("", f"plugsched_{name}")
     for name in ("attach_to_tasks", "attach_to_groups", "task_state", "group_state")

@@ -7,7 +7,7 @@ from typing import assert_never
 
 from plugsched.analysis import compare, flags, identity
 from plugsched.analysis import differences as d
-from plugsched.analysis.plan import SERVICES, Plan
+from plugsched.analysis.plan import HOOK_SIGNATURES, HOOKS, SERVICES, Plan
 from plugsched.analysis.versions import Version
 from plugsched.base import elf
 from plugsched.base.errors import Error
@@ -36,10 +36,14 @@ def _declaration(
                 f"{file}: {name} went from {old} to {new}, but vmlinux keeps the old value. "
                 "Add enumerators last, or in an enum of your own."
             )
+        case d.FlagChanged(name, old, None):
+            return (
+                f"The flag {name} is gone or is no plain number any more, but the code and the "
+                f"data that stay have its value, {old:#x}. Keep its name and that value."
+            )
         case d.FlagChanged(name, old, number):
             return (
-                f"The flag {name} went from {old:#x} to "
-                f"{'another value' if number is None else hex(number)}, but the code and the data "
+                f"The flag {name} went from {old:#x} to {number:#x}, but the code and the data "
                 "that stay have the old value. Keep it, and give a new flag an unused value."
             )
         case d.VariableUnclear(file, name, former) if name == former:
@@ -103,8 +107,8 @@ def _changed_variable(plan: Plan, key: Key, aspect: d.Aspect) -> str | None:
         remedy = "Leave it as it was. Add one of another name, and use that in replaced functions."
     else:
         remedy = (
-            "Leave its declaration as it was. Assign the value in plugsched_setup() and the old "
-            "one in plugsched_teardown(), or add a variable of another name."
+            "Leave its declaration as it was. Assign the value in plugsched_started() and the "
+            "old one in plugsched_teardown(), or add a variable of another name."
         )
     where = f"{new.file(after)}: {source_name(after.name)}"
     return f"{where} {how}, but existing data stays in vmlinux. {remedy}"
@@ -139,6 +143,11 @@ def _added_function(plan: Plan, key: Key) -> str | None:
         return f"{where} is new {'__init code ' * (function.section == '.init.text')}in {problem}"
     if plan.boundary.kernel.symbol(key):
         return f"{where} is also defined outside {new.profile.scope}. Give it another name."
+    source = new.source(function)
+    if key in HOOKS and (not source or source.signature != HOOK_SIGNATURES[key.name]):
+        return (
+            f"{where} has the wrong signature for that hook. Include <plugsched.h>, and follow it."
+        )
     return None
 
 
@@ -194,6 +203,13 @@ def _changed_functions(plan: Plan, old: Version, new: Version) -> Iterator[str]:
                 if key in boundary.boot
                 else "Move the change to a function that is replaced."
             )
+            name = source_name(key.name)
+            if not cause and old.body(name) == new.body(name):
+                cause = ", though its source has not"
+                remedy = (
+                    "Look for a macro that it uses, or a function that it inlined and that you "
+                    "now call too. Leave that as it was, and use a copy of another name."
+                )
             why = boundary.pinned[key]
             yield f"{where} changed{cause}, but must stay in vmlinux: {why}. {remedy}"
         elif key in boundary.entered and key not in plan.redirected | plan.resigned:
@@ -256,9 +272,9 @@ def check_types(old: Program, new: Program) -> None:
     refuse(map(_declaration, compare.types(old, new)))
 
 
-def check_declarations(old: Version, new: Version, doubts: Iterable[d.VariableUnclear]) -> None:
+def check_declarations(old: Version, new: Version) -> None:
     """Comes first, since one moved field or flag changes hundreds of functions."""
-    found = (*compare.types(old.program, new.program), *flags.renumbered(old, new), *doubts)
+    found = (*compare.types(old.program, new.program), *flags.renumbered(old, new))
     refuse(map(_declaration, found))
 
 

@@ -71,6 +71,7 @@ class Profile:
     enumerators: dict[str, list[str]]  # the runtime's name, to an option and the kernel's name
     preempting: tuple[str, ...]
     sleeping: tuple[str, ...]
+    passing_flags: tuple[str, ...]
 
     def section(self, name: str) -> Sections | None:
         """The first group that has this section. No stage takes one that is in none."""

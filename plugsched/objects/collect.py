@@ -106,7 +106,8 @@ def sources(target: Target, source: Path) -> dict[Path, list[str]]:
 def recompiled(target: Target, stage: Path, source: Path, keep: Iterable[str]) -> list[Path]:
     """The objects of the edited source in `stage`. Untouched units are those of `source`.
 
-    GCC emits the functions named in `keep`, and neither inlines nor clones them.
+    GCC emits the functions named in `keep`, and neither inlines nor clones them. It
+    keeps every read and write of the variables named there.
     """
     scope = target.profile.scope
     # Kbuild reads a file of its own name in place of the Makefile.

@@ -9,7 +9,7 @@
 #include "internals.h"
 #include "runtime.h"
 
-/* Right after a switch to or from this scheduler, with the code that runs now. */
+/* After a switch to or from this scheduler, and after its hook, which may set what they go by. */
 void plugsched_domains_rebuild(void)
 {
 	unsigned int slice = READ_ONCE(sysctl_sched_base_slice);

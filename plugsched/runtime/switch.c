@@ -44,8 +44,8 @@ static void retire(void)
 {
 	observer->end();
 	plugsched_probes_allow();
-	plugsched_domains_rebuild();
 	teardown();
+	plugsched_domains_rebuild();
 }
 
 static struct plugsched_scheduler self = {
@@ -176,8 +176,8 @@ static int switch_recorded(struct plugsched_switch *sw, struct plugsched_record 
 
 	if (sw->enter) {
 		plugsched_probes_warn();
-		plugsched_domains_rebuild();
 		plugsched_started();
+		plugsched_domains_rebuild();
 	}
 
 	return 0;

@@ -5,8 +5,9 @@
  *
  * It gives a section of its own to each function and variable that names one,
  * since -ffunction-sections and -fdata-sections pass over those. It leaves the
- * generated code alone, unless -fplugin-arg-facts-keep=FUNCTION asks it to have
- * a function emitted whole. -fplugin-arg-facts-scope=DIRECTORY/ says whose
+ * generated code alone, unless -fplugin-arg-facts-keep=NAME asks it to have a
+ * function emitted whole, or a variable read and written as the source says.
+ * -fplugin-arg-facts-scope=DIRECTORY/ says whose
  * files are the subject.
  */
 #define INCLUDE_MAP
@@ -271,6 +272,18 @@ void on_type(void *event, void *)
 	}
 }
 
+void note_variable(tree decl)
+{
+	string owner = current_function_decl ? name_of(current_function_decl) : "";
+
+	declared.insert(owner + ":" + name_of(decl));
+	if (!kept.count(name_of(decl)))
+		return;
+
+	DECL_PRESERVE_P(decl) = TREE_USED(decl) = 1;
+	varpool_node::get_create(decl)->force_output = true;
+}
+
 void on_declaration(void *event, void *)
 {
 	tree decl = static_cast<tree>(event), type = TREE_TYPE(decl);
@@ -279,8 +292,7 @@ void on_declaration(void *event, void *)
 		return;
 
 	if (VAR_P(decl) && TREE_STATIC(decl))
-		declared.insert((current_function_decl ? name_of(current_function_decl) : "") + ":" +
-				name_of(decl));
+		note_variable(decl);
 	else if (TREE_CODE(decl) == TYPE_DECL && RECORD_OR_UNION_TYPE_P(type) &&
 		 COMPLETE_TYPE_P(type) && name_of(type).empty())
 		note_record(name_of(decl), type, decl);

@@ -125,9 +125,44 @@ def test_a_variable_that_is_left_declared_is_not_its_successor(build):
     )
     assert (module.plan.effect.new_variables, module.plan.effect.gone_variables) == (
         ["share"],
-        ["quota"],
+        [],
     )
     assert "quota" not in module.imports and module.section(".bss") == bytes(4)
+
+
+def uses(module, function):
+    (atom,) = (a for key, a in module.plan.program.functions.items() if key.name == function)
+    return {key.name for key in atom.uses()}
+
+
+@pytest.mark.parametrize("back", ["", "void plugsched_teardown(void) { quota = wider; }"])
+def test_a_hook_reads_the_live_value_of_a_variable_that_nothing_writes(build, back):
+    module = build(
+        *("fair.c", QUOTA, "static int quota __maybe_unused;\nstatic long wider;"),
+        *("fair.c", "> quota", "> wider", "fair.c", "\tquota", "\twider"),
+        *("fair.c", "", "int plugsched_setup(void) { wider = quota; return 0; }\n" + back),
+    )
+    assert uses(module, "plugsched_setup") >= {"quota", "wider"} and "quota" in module.imports
+
+
+def test_a_variable_that_nothing_reads_is_still_written_for_the_rollback(build):
+    module = build("fair.c", "++ticks > quota", "++ticks > 5")
+    assert module.changed == {"task_tick_fair"} and "quota" in uses(module, "set_quota")
+
+
+def test_a_variable_that_is_removed_is_listed(build):
+    module = build(
+        "fair.c",
+        "++ticks > quota",
+        "++ticks > 5",
+        "fair.c",
+        QUOTA,
+        "",
+        "fair.c",
+        "quota = percent",
+        "jiffies = percent",
+    )
+    assert module.plan.effect.gone_variables == ["quota"]
 
 
 def once_flags(module):

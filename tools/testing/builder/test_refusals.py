@@ -30,6 +30,30 @@ REFUSALS = {
     "flag ENQUEUE_RESTORE went from 0x2 to 0x8": (
         *("sched.h", "#define ENQUEUE_RESTORE\t\t0x02", "enum { ENQUEUE_RESTORE = 8 };"),
     ),
+    "flag ENQUEUE_RESTORE is gone": (
+        *("sched.h", "ENQUEUE_RESTORE\t\t0x02", "ENQUEUE_KEEP 4\n#define ENQUEUE_BOOST 2"),
+        *("fair.c", "ENQUEUE_RESTORE", "ENQUEUE_KEEP"),
+    ),
+    "flag ENQUEUE_WAKEUP went from 0x1 to 0x4": (
+        "core.c",
+        "struct rq runq",
+        "#undef ENQUEUE_WAKEUP\n#define ENQUEUE_WAKEUP 4\nstruct rq runq",
+    ),
+    "flag QUEUE_BUSY went from 0x1 to 0x2": (
+        "sched.h",
+        ", QUEUE_BUSY };",
+        " };\n#define QUEUE_BUSY 2",
+    ),
+    r"plugsched_setup\(\) has the wrong signature": (
+        "fair.c",
+        "",
+        "void plugsched_setup(void) { jiffies++; }",
+    ),
+    r"sched_init\(\) changed, though its source has not.*a copy of another name": (
+        "core.c",
+        "void __init",
+        "#define init_rt_rq(rq) init_rt_rq(0)\nvoid __init",
+    ),
     r"read_counter\(\) changed, but must stay in vmlinux: it may run in an NMI": (
         "clock.c",
         "1000",
@@ -139,7 +163,7 @@ ACCEPTED = {
         *("sched.h", "#define MAX", "#define ENQUEUE_NEW 4\n#define MAX"),
         *("fair.c", "& ENQUEUE_RESTORE", "& ENQUEUE_ANY"),
     ),
-    "a flag spelt differently": ("sched.h", "0x02", "(1U << 1)", "fair.c", ENQUEUE, ""),
+    "a flag spelt differently": ("sched.h", "0x02", "((int)1U << 1)", "fair.c", ENQUEUE, ""),
     "another amount": ("sched.h", "100", "200"),
     "a table of another name": (
         *("core.c", "static int never", "static const int mine[] = { 89, 71 };\nstatic int never"),

@@ -59,6 +59,13 @@ def files(root):
     return {str(path.relative_to(root)) for path in found}
 
 
+@pytest.mark.parametrize(("mark", "order"), [("", "ba"), ("\0plugsched_order=applied", "ab")])
+def test_patches_are_listed_as_they_were_applied(mark, order):
+    """A module without that mark has them last first."""
+    data = module(subject=f"a\0plugsched_patch=b{mark}")
+    assert modfile.parse(Path("x.ko"), data).patches == list(order)
+
+
 def test_a_module_from_before_trials_is_read(tmp_path):
     shown = json.loads(plugsched("info", "--json", written(tmp_path, signed(module()))))
     assert (shown["release"], shown["kernel_build_id"]) == (OLD, "ab" * 20)

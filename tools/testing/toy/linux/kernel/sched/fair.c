@@ -39,7 +39,8 @@ static void task_tick_fair(struct rq *rq)
 
 	if (++ticks > quota || ticks > MAX_SLICE)
 		rq->state = QUEUE_BUSY;
-	nohz.next_balance += nohz.idle_cpus++;
+	if (rq->state == QUEUE_BUSY)
+		nohz.next_balance += nohz.idle_cpus++;
 	printk_limited("tick", 10);
 }
 
