@@ -97,8 +97,10 @@ def trial_beside(module, commands, then, server_ms=50):
         until grep -qx load /proc/$!/comm; do usleep 20000; done\n"""
         for command in commands
     )
-    # The script outranks all that it starts, or it might never get to end them.
+    # The script outranks all that it starts, or it might never get to end them. The watching
+    # thread stays on CPU 0, where no fair server holds it up.
     module.guest.run(f"""echo 600 > {module.path("trial")}; chrt -f -p 60 $$
+        taskset -p 1 $(ps | awk '/[p]lugsched.watch/ {{ print $1 }}')
         echo {server_ms}000000 > {SERVER}
         {starts}
         {then}
