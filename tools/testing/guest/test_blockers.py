@@ -46,6 +46,7 @@ def test_hooked_returns_on_the_callers_path_do_not_block(swap_guest):
         witness.switch(True)
 
 
+@pytest.mark.slow
 def test_runnable_tasks_are_inspected_beneath_hooked_returns(swap_guest):
     def prepare(priority, command):
         """It waits for SIGCONT, because the witness would hold a later chrt as well."""
@@ -129,6 +130,7 @@ def test_a_trial_tells_starvation_from_the_wait_behind_real_time_tasks(swap_gues
         assert trial_beside(starve, (fair, hog, "taskset 1 chrt -f 50"), trap) == "starved"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", ["lockdep"])
 def test_forced_idle_behind_a_real_time_task_is_no_starvation(swap_guest):
     low, hog = "taskset 2 cookie chrt -f 10", "taskset 1 cookie chrt -f 50"
