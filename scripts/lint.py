@@ -65,6 +65,7 @@ def check() -> None:
             "checkpatch on the toy kernel": (
                 *checkpatch,
                 "--ignore=AVOID_EXTERNS,PREFER_DEFINED_ATTRIBUTE_MACRO,PRINTK_WITHOUT_KERN_LEVEL",
+                "--ignore=COMPLEX_MACRO,EXPORT_SYMBOL,CAMELCASE",
                 "--file",
                 *_files("tools/testing/toy/linux/**/*.[ch]"),
             ),

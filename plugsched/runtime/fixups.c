@@ -12,12 +12,12 @@
 /* The loader copies a per-CPU variable's initial value, but does not relocate it. */
 static void write_percpu_pointers(void)
 {
-	unsigned int i;
+	const struct plugsched_pointer *pointer = plugsched_pointers;
 	int cpu;
 
-	for (i = 0; i < plugsched_nr_pointers; i++) {
+	for (; pointer < plugsched_pointers + plugsched_nr_pointers; pointer++) {
 		for_each_possible_cpu(cpu)
-			*per_cpu_ptr(plugsched_pointers[i].place, cpu) = plugsched_pointers[i].value;
+			per_cpu(*pointer->place, cpu) = pointer->value;
 	}
 }
 
