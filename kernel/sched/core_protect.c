@@ -18,11 +18,20 @@
  * One of the two sees the other. A kick is an interrupt that does nothing, but
  * makes its target leave the kernel once more.
  *
+ * Hand-overs
+ *
+ * The core-wide pick changes the core's key before the siblings have switched.
+ * It only marks their tasks for rescheduling. So an untrusted task also waits
+ * while a sibling is TRUSTED, which lasts until that one takes its interrupt.
+ * And it looks at its own mark after it has looked at the siblings, since one
+ * of them may have made a pick and left.
+ *
  * Progress
  *
  * A CPU that waits to leave is OUTSIDE, so two of them do not wait for each
  * other. It has interrupts on and gives way to any pending work. It holds no
- * lock, but for a vCPU's mutex: see core_protect_end_spinning().
+ * lock, but for a vCPU's mutex and the rt_mutex of a PI futex, and nobody spins
+ * on those: see core_protect_paused(). core_solo.c ends all other long waits.
  *
  * A kick is a kernel entry itself, and would kick back if its sender were in
  * user mode again, without end. So nobody leaves while a kick is on its way.
@@ -32,30 +41,37 @@
  * for in turn, and an UNTRUSTED CPU waits for nothing.
  */
 
+#include <asm/core_protect.h>
+
+/* How often a paused task reports to core_solo.c. */
+#define CORE_PROTECT_STEP	(25 * NSEC_PER_USEC)
+
 /* An NMI, an SMI or a hypervisor can hold a sibling up for any length of time. */
 #define CORE_PROTECT_TIMEOUT	(100 * NSEC_PER_MSEC)
 
 enum core_place {
-	CORE_OUTSIDE,		/* idle, paused, or running trusted code */
-	CORE_INSIDE,
-	CORE_UNTRUSTED,
+	CORE_OUTSIDE,		/* idle, paused, or in a place that the mode leaves out */
+	CORE_INSIDE,		/* in the kernel */
+	CORE_TRUSTED,		/* in the user or guest code of a trusted task */
+	CORE_UNTRUSTED,		/* in that of an untrusted one */
 };
 
 /* What the siblings poll. */
 struct core_protect_shared {
 	enum core_place		place;
-	unsigned int		entries;
+	unsigned int		exits;		/* how often it has ceased to be INSIDE */
+	bool			paused;
 	struct irq_work		kick;
 };
 
 struct core_protect_local {
 	unsigned int		way;		/* how the task context got in */
-	bool			paused;
-	unsigned int		sibling_entries;
+	unsigned int		sibling_exits;
 	u64			paused_ns;
 	u64			nr_pauses;
 	u64			nr_kicks;
 	u64			nr_timeouts;
+	u64			nr_clears;
 };
 
 static void core_protect_kicked(struct irq_work *work)
@@ -81,10 +97,27 @@ static enum core_place core_place_of(int cpu)
 	return READ_ONCE(per_cpu(core_protect_shared, cpu).place);
 }
 
+static void core_protect_publish(enum core_place place)
+{
+	struct core_protect_shared *own = this_cpu_ptr(&core_protect_shared);
+
+	if (own->place == CORE_INSIDE)
+		WRITE_ONCE(own->exits, own->exits + 1);
+
+	/* The kernel's work comes first. Pairs with the barrier in core_protect_try_leave(). */
+	smp_store_release(&own->place, place);
+}
+
 static void core_protect_go_outside(void)
 {
-	/* The kernel's work comes first. Pairs with the barrier in core_protect_try_leave(). */
-	smp_store_release(this_cpu_ptr(&core_protect_shared.place), CORE_OUTSIDE);
+	if (__this_cpu_read(core_protect_shared.place) == CORE_OUTSIDE)
+		return;
+
+	/* This CPU does not pass the exit code, which would do that. */
+	if (arch_core_clear_buffers())
+		__this_cpu_inc(core_protect_local.nr_clears);
+
+	core_protect_publish(CORE_OUTSIDE);
 }
 
 static void core_protect_await(int cpu)
@@ -120,7 +153,6 @@ static void core_protect_go_inside(unsigned int mode)
 	if (own->place == CORE_INSIDE)
 		return;
 
-	WRITE_ONCE(own->entries, own->entries + 1);
 	/* See "Ordering" above. */
 	smp_store_mb(own->place, CORE_INSIDE);
 
@@ -171,7 +203,7 @@ static unsigned int core_protect_interrupted(void)
 {
 	unsigned int ways = in_task() ? 0 : CORE_PROTECT_IRQ;
 
-	if (__this_cpu_read(core_protect_local.paused))
+	if (__this_cpu_read(core_protect_shared.paused))
 		return ways;
 
 	/* With need_resched() set, the idle task may be past its exit hook. */
@@ -191,30 +223,34 @@ void __core_protect_irq_exit(void)
 	core_protect_move(core_protect_interrupted());
 }
 
-static bool core_protect_applies(bool guest)
+/* Where the current task is once it has left the kernel. */
+static enum core_place core_protect_destination(bool guest)
 {
 	unsigned int mode = READ_ONCE(core_protect_mode);
 
 	if (!(guest ? mode & CORE_PROTECT_KVM : mode))
-		return false;
+		return CORE_OUTSIDE;
 
 	/* A change of the key reschedules the task, which then comes here again. */
-	return !core_key_empty(data_race(task_core_key(current)));
+	return core_key_empty(data_race(task_core_key(current))) ? CORE_TRUSTED : CORE_UNTRUSTED;
 }
 
-/* Is a sibling in the kernel, or any CPU of this core about to take a kick? */
+/* Is a sibling in the kernel or TRUSTED, or any CPU of this core about to take a kick? */
 static bool core_protect_blocked(void)
 {
 	int cpu, self = smp_processor_id();
 
 	for_each_cpu(cpu, cpu_smt_mask(self)) {
+		enum core_place place;
+
 		if (irq_work_is_pending(&per_cpu(core_protect_shared, cpu).kick))
 			return true;
 
 		/* A CPU goes INSIDE before its kick is done; see irq_work_single(). */
 		smp_rmb();
 
-		if (cpu != self && core_place_of(cpu) == CORE_INSIDE)
+		place = core_place_of(cpu);
+		if (cpu != self && (place == CORE_INSIDE || place == CORE_TRUSTED))
 			return true;
 	}
 
@@ -230,10 +266,12 @@ static bool core_protect_blocked(void)
  */
 bool core_protect_try_leave(bool guest)
 {
+	enum core_place place = core_protect_destination(guest);
+
 	lockdep_assert_irqs_disabled();
 
-	if (!core_protect_applies(guest)) {
-		core_protect_go_outside();
+	if (place != CORE_UNTRUSTED) {
+		core_protect_publish(place);
 		return true;
 	}
 
@@ -241,10 +279,18 @@ bool core_protect_try_leave(bool guest)
 	if (core_protect_blocked())
 		return false;
 
-	/* See "Ordering" above. */
-	smp_store_mb(*this_cpu_ptr(&core_protect_shared.place), CORE_UNTRUSTED);
+	core_protect_publish(CORE_UNTRUSTED);
 
-	return !core_protect_blocked();
+	/* See "Ordering" above. */
+	smp_mb();
+
+	if (core_protect_blocked())
+		return false;
+
+	/* See "Hand-overs" above. Pairs with the release in core_protect_publish(). */
+	smp_rmb();
+
+	return !tif_need_resched();
 }
 EXPORT_SYMBOL_GPL(core_protect_try_leave);
 
@@ -262,20 +308,19 @@ static void core_protect_account(u64 time)
 
 static bool core_protect_must_wait(bool guest, unsigned long work)
 {
-	return !(read_thread_flags() & work) && core_protect_applies(guest) &&
+	return !(read_thread_flags() & work) && core_protect_destination(guest) == CORE_UNTRUSTED &&
 	       core_protect_blocked();
 }
 
-/* Wait for one jiffy at most. Returns for how many nanoseconds. */
+/* Wait for one step at most. Returns for how many nanoseconds. */
 static u64 core_protect_spin(bool guest, unsigned long work)
 {
-	unsigned long until = jiffies + 1;
 	u64 start = local_clock();
 
 	local_irq_enable();
 	do {
 		cpu_relax();
-	} while (core_protect_must_wait(guest, work) && time_before(jiffies, until));
+	} while (core_protect_must_wait(guest, work) && local_clock() - start < CORE_PROTECT_STEP);
 	local_irq_disable();
 
 	/* This stands in for user mode, which is quiescent too. */
@@ -285,39 +330,45 @@ static u64 core_protect_spin(bool guest, unsigned long work)
 	return local_clock() - start;
 }
 
-/*
- * A sibling that wants the paused vCPU's mutex would spin for as long as the
- * owner is on its CPU, which is until the sibling stops. Send it to sleep.
- */
-static void core_protect_end_spinning(void)
+bool __core_protect_paused(int cpu)
 {
-	int cpu;
+	return READ_ONCE(per_cpu(core_protect_shared, cpu).paused);
+}
 
-	for_each_cpu(cpu, cpu_smt_mask(smp_processor_id())) {
-		if (core_place_of(cpu) == CORE_INSIDE)
-			resched_cpu(cpu);
+/* Is a task on a sibling of @cpu waiting for it to leave the kernel? */
+bool __core_protect_holds_sibling(int cpu)
+{
+	int sibling;
+
+	for_each_cpu(sibling, cpu_smt_mask(cpu)) {
+		if (sibling != cpu && __core_protect_paused(sibling))
+			return true;
 	}
+
+	return false;
 }
 
 static void core_protect_pause(bool guest, unsigned long work)
 {
+	u64 length = 0;
+
 	guard(preempt)();
 
-	__this_cpu_write(core_protect_local.paused, true);
+	this_cpu_write(core_protect_shared.paused, true);
 	__this_cpu_inc(core_protect_local.nr_pauses);
 	core_protect_go_outside();
 	trace_sched_core_pause(current);
 
-	for (;;) {
-		core_protect_account(core_protect_spin(guest, work));
-		if (!core_protect_must_wait(guest, work))
-			break;
-		if (guest)
-			core_protect_end_spinning();
-	}
+	do {
+		u64 time = core_protect_spin(guest, work);
+
+		length += time;
+		core_protect_account(time);
+		core_solo_paused(time, length);
+	} while (core_protect_must_wait(guest, work));
 
 	trace_sched_core_resume(current);
-	__this_cpu_write(core_protect_local.paused, false);
+	this_cpu_write(core_protect_shared.paused, false);
 
 	/* An interrupt may have deferred a wakeup. */
 	tick_nohz_user_enter_prepare();
@@ -348,19 +399,27 @@ EXPORT_SYMBOL_GPL(core_protect_leave);
 /**
  * core_protect_sibling_entered - may the core's caches hold a sibling's secrets?
  *
- * Return: true if a sibling has entered the kernel since the last call here.
+ * Return: true if a sibling has been in the kernel at any time since the last
+ * call here. That includes one that had entered before that call.
  */
 bool core_protect_sibling_entered(void)
 {
 	int cpu, self = smp_processor_id();
-	unsigned int entries = 0;
+	unsigned int exits = 0;
+	bool inside = false;
 
 	for_each_cpu(cpu, cpu_smt_mask(self)) {
-		if (cpu != self)
-			entries += READ_ONCE(per_cpu(core_protect_shared, cpu).entries);
+		struct core_protect_shared *sibling = per_cpu_ptr(&core_protect_shared, cpu);
+
+		if (cpu == self)
+			continue;
+
+		/* Pairs with core_protect_publish(), which counts first. */
+		inside |= smp_load_acquire(&sibling->place) == CORE_INSIDE;
+		exits += READ_ONCE(sibling->exits);
 	}
 
-	return this_cpu_xchg(core_protect_local.sibling_entries, entries) != entries;
+	return this_cpu_xchg(core_protect_local.sibling_exits, exits) != exits || inside;
 }
 EXPORT_SYMBOL_GPL(core_protect_sibling_entered);
 

@@ -9,6 +9,7 @@ struct task_group;
 
 #define CORE_PROTECT_WAYS	(CORE_PROTECT_SYSCALL | CORE_PROTECT_IRQ | CORE_PROTECT_KVM)
 #define CORE_PROTECT_STRICT	BIT(3)
+#define CORE_PROTECT_AUTO	BIT(4)	/* a setting, but never a mode in force */
 
 void __core_protect_idle(bool idle);
 

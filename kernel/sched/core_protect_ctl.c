@@ -16,9 +16,21 @@ static const char * const core_protect_words[] = { "syscall", "irq", "kvm", "str
 
 static void core_protect_update(void)
 {
+	unsigned int mode = core_protect_wanted;
+
 	lockdep_assert_held(&core_protect_mutex);
 
-	core_protect_switch(core_protect_needed ? core_protect_wanted : 0);
+	if (mode == CORE_PROTECT_AUTO)
+		mode = arch_core_leaks() ? CORE_PROTECT_WAYS : 0;
+
+	core_protect_switch(core_protect_needed ? mode : 0);
+}
+
+static void core_protect_announce(void)
+{
+	if (core_protect_wanted == CORE_PROTECT_AUTO)
+		pr_info("sched: kernel protection is %s, as this CPU has %s known leak between siblings\n",
+			str_on_off(arch_core_leaks()), arch_core_leaks() ? "a" : "no");
 }
 
 /* There is nobody to pause unless core scheduling is on. */
@@ -44,6 +56,8 @@ static int core_protect_parse(const char *text)
 		return 0;
 	if (!strcmp(rest, "1") || !strcmp(rest, "on"))
 		return CORE_PROTECT_WAYS;
+	if (!strcmp(rest, "auto"))
+		return CORE_PROTECT_AUTO;
 
 	while ((word = strsep(&rest, ","))) {
 		int bit = match_string(core_protect_words, ARRAY_SIZE(core_protect_words), word);
@@ -61,7 +75,7 @@ static int __init setup_core_protect(char *text)
 	int mode = core_protect_parse(text);
 
 	if (mode < 0)
-		pr_warn("sched: ignoring sched_core_kernel_protection=%s: give off, on, or a list out of syscall,irq,kvm,strict\n",
+		pr_warn("sched: ignoring sched_core_kernel_protection=%s: give off, on, auto, or a list out of syscall,irq,kvm,strict\n",
 			text);
 	else
 		core_protect_wanted = mode;
@@ -75,8 +89,13 @@ static void core_protect_format(char *text, unsigned long mode)
 {
 	int bit, length = 0;
 
+	if (mode == CORE_PROTECT_AUTO) {
+		strscpy(text, "auto", CORE_PROTECT_TEXT_MAX);
+		return;
+	}
+
 	if (!mode || mode == CORE_PROTECT_WAYS) {
-		strscpy(text, mode ? "on" : "off", CORE_PROTECT_TEXT_MAX);
+		strscpy(text, str_on_off(mode), CORE_PROTECT_TEXT_MAX);
 		return;
 	}
 
@@ -110,6 +129,7 @@ static int core_protect_sysctl(const struct ctl_table *table, int write,
 
 	WRITE_ONCE(core_protect_wanted, mode);
 	core_protect_update();
+	core_protect_announce();
 
 	return 0;
 }
@@ -120,6 +140,15 @@ static struct ctl_table core_protect_sysctls[] = {
 		.maxlen		= CORE_PROTECT_TEXT_MAX,
 		.mode		= 0644,
 		.proc_handler	= core_protect_sysctl,
+	},
+	{
+		.procname	= "sched_core_solo",
+		.data		= &sysctl_sched_core_solo,
+		.maxlen		= sizeof(sysctl_sched_core_solo),
+		.mode		= 0644,
+		.proc_handler	= proc_douintvec_minmax,
+		.extra1		= SYSCTL_ZERO,
+		.extra2		= SYSCTL_ONE,
 	},
 };
 #endif /* CONFIG_SYSCTL */
@@ -134,22 +163,38 @@ void core_protect_stat_show(struct seq_file *sf, struct task_group *tg)
 		time += READ_ONCE(tg->cfs_rq[cpu]->core_paused_ns);
 
 	seq_printf(sf, "core_sched.paused_usec %llu\n", div_u64(time, NSEC_PER_USEC));
+
+	for (int reason = 0; reason < NR_CORE_SOLO_REASONS; reason++) {
+		time = 0;
+		for_each_possible_cpu(cpu)
+			time += READ_ONCE(tg->cfs_rq[cpu]->core_solo_ns[reason]);
+
+		seq_printf(sf, "core_sched.solo_%s_usec %llu\n", core_solo_reasons[reason],
+			   div_u64(time, NSEC_PER_USEC));
+	}
 #endif
 }
 
 static int __maybe_unused core_protect_proc_show(struct seq_file *seq, void *unused)
 {
-	int cpu;
+	int cpu, reason;
 
-	seq_puts(seq, "cpu paused_usec pauses kicks timeouts\n");
+	seq_puts(seq, "cpu paused_usec pauses kicks timeouts clears");
+	for (reason = 0; reason < NR_CORE_SOLO_REASONS; reason++)
+		seq_printf(seq, " solo_%s_usec", core_solo_reasons[reason]);
+	seq_putc(seq, '\n');
 
 	for_each_possible_cpu(cpu) {
 		struct core_protect_local *local = per_cpu_ptr(&core_protect_local, cpu);
 
-		seq_printf(seq, "cpu%d %llu %llu %llu %llu\n", cpu,
+		seq_printf(seq, "cpu%d %llu %llu %llu %llu %llu", cpu,
 			   div_u64(READ_ONCE(local->paused_ns), NSEC_PER_USEC),
 			   READ_ONCE(local->nr_pauses), READ_ONCE(local->nr_kicks),
-			   READ_ONCE(local->nr_timeouts));
+			   READ_ONCE(local->nr_timeouts), READ_ONCE(local->nr_clears));
+		for (reason = 0; reason < NR_CORE_SOLO_REASONS; reason++)
+			seq_printf(seq, " %llu",
+				   div_u64(core_solo_time(cpu, reason), NSEC_PER_USEC));
+		seq_putc(seq, '\n');
 	}
 
 	return 0;
@@ -161,6 +206,7 @@ static int __init core_protect_init(void)
 	register_sysctl_init("kernel", core_protect_sysctls);
 #endif
 	proc_create_single("sched_core_protection", 0444, NULL, core_protect_proc_show);
+	core_protect_announce();
 
 	return 0;
 }

@@ -12,20 +12,25 @@
  * the last call wins. It only has to be called after each change of its two
  * inputs, and one of two racing changes has to see the other:
  *
- *	cpu.tag write			move or fork
+ *	cpu.tag write			fork
  *
- *	store tg->core_tagged		store p->cgroups, list p
+ *	store tg->core_tagged		list p in its css_set
  *	smp_mb()			smp_mb()
- *	load the task list, p->cgroups	load tg->core_tagged
+ *	load the css_sets' tasks	load tg->core_tagged
+ *
+ * A move and the walk of a write exclude each other through cgroup_mutex.
+ *
+ * A write does not find a task that is past cgroup_exit(). That one keeps its
+ * tag, and runs no user code again.
  *
  * References
  *
  * Each tagged group and each tagged task keeps core scheduling enabled. Tasks
  * count for themselves, since an exiting task stays in rq->core_tree after it
- * has left the task list, where a write could have found it.
+ * has left its cgroup, where a write could have found it.
  */
 
-/* Serializes writes to cpu.tag. */
+/* Serializes writes to cpu.tag. cgroup_mutex nests inside. */
 static DEFINE_MUTEX(core_tag_mutex);
 
 static struct task_group *core_tag_group(struct cgroup_subsys_state *css)
@@ -109,52 +114,57 @@ static void core_tag_interrupt(void *unused)
 {
 }
 
-/* Wait until @p is out of user mode. It reschedules before it returns there. */
-static void core_tag_flush(struct task_struct *p)
+void core_tag_move_task(struct task_struct *p)
 {
-	if (task_curr(p))
+	/* Wait until @p is out of user mode. It reschedules before it returns there. */
+	if (core_tag_update_task(p) && task_curr(p))
 		smp_call_function_single(task_cpu(p), core_tag_interrupt, NULL, true);
 }
 
-void core_tag_move_task(struct task_struct *p)
+/* Add the CPUs on which the tasks of @css itself are running to @cpus. */
+static void core_tag_update_css(struct cgroup_subsys_state *css, struct cpumask *cpus)
 {
-	if (core_tag_update_task(p))
-		core_tag_flush(p);
+	struct css_task_iter it;
+	struct task_struct *p;
+
+	css_task_iter_start(css, 0, &it);
+	while ((p = css_task_iter_next(&it))) {
+		core_tag_update_task(p);
+		if (task_curr(p))
+			__cpumask_set_cpu(task_cpu(p), cpus);
+		cond_resched();
+	}
+	css_task_iter_end(&it);
 }
 
-/*
- * Walk the task list, not the css: a css iterator can miss a task that moves
- * between two descendants, and skips zombies.
- */
-static void core_tag_update_tasks(struct cgroup_subsys_state *css)
+static void core_tag_update_tasks(struct cgroup_subsys_state *root)
 {
-	struct task_struct *g, *p;
+	static struct cpumask cpus;
+	struct cgroup_subsys_state *css;
+
+	/* The walk would miss a task that moves, even if it keeps its cpu css. */
+	guard(mutex)(&cgroup_mutex);
+
+	cpumask_clear(&cpus);
 
 	/* See "Ordering" above. */
 	smp_mb();
 
-	guard(rcu)();
+	css_for_each_descendant_pre(css, root)
+		core_tag_update_css(css, &cpus);
 
-	for_each_process_thread(g, p) {
-		if (!cgroup_is_descendant(task_css(p, cpu_cgrp_id)->cgroup, css->cgroup))
-			continue;
-
-		core_tag_update_task(p);
-		core_tag_flush(p);
-	}
+	/* Get those tasks out of user mode. They reschedule before they return there. */
+	on_each_cpu_mask(&cpus, core_tag_interrupt, NULL, true);
 }
 
-static int cpu_tag_write_u64(struct cgroup_subsys_state *css, struct cftype *cft, u64 tagged)
+static void core_tag_write(struct cgroup_subsys_state *css, bool tagged)
 {
 	struct task_group *tg = core_tag_group(css);
-
-	if (tagged > 1)
-		return -EINVAL;
 
 	guard(mutex)(&core_tag_mutex);
 
 	if (tagged == tg->core_tagged)
-		return 0;
+		return;
 
 	if (tagged)
 		sched_core_get();
@@ -169,8 +179,30 @@ static int cpu_tag_write_u64(struct cgroup_subsys_state *css, struct cftype *cft
 		synchronize_rcu();
 		sched_core_put();
 	}
+}
 
-	return 0;
+static ssize_t cpu_tag_write(struct kernfs_open_file *of, char *buf, size_t nbytes, loff_t off)
+{
+	struct cgroup_subsys_state *css = of_css(of);
+	u64 tagged;
+	int ret;
+
+	ret = kstrtou64(buf, 0, &tagged);
+	if (ret)
+		return ret;
+	if (tagged > 1)
+		return -EINVAL;
+
+	/* Whoever removes this file waits for its writers, and holds cgroup_mutex. */
+	css_get(css);
+	kernfs_break_active_protection(of->kn);
+
+	core_tag_write(css, tagged);
+
+	kernfs_unbreak_active_protection(of->kn);
+	css_put(css);
+
+	return nbytes;
 }
 
 static u64 cpu_tag_read_u64(struct cgroup_subsys_state *css, struct cftype *cft)

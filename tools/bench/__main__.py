@@ -11,7 +11,7 @@ from plugsched.base.errors import Error, note, reported
 from scripts.linux import ROOT
 
 from ..testing.vm.guest import once_more_on_emulator_fault
-from . import examples, here, overhead, report, results, server, steal, swap, tenants
+from . import examples, here, overhead, protect, report, results, server, steal, swap, tenants
 from .context import Bench, HostBench
 
 BENCHMARKS = {
@@ -21,10 +21,11 @@ BENCHMARKS = {
         *(examples.batch, examples.bvt, examples.tiny, examples.crossings),
         *(overhead.overhead, overhead.search),
         *(steal.missed, steal.caches, steal.example, steal.throughput, steal.features),
-        *(tenants.sharing, tenants.protection),
+        *(tenants.sharing, tenants.tagging, protect.protection, protect.stalls, protect.latency),
     )
 }
-# These count instructions in the emulator, boot several kernels, or are about the stock one.
+# These count instructions in the emulator, need a machine of a certain shape, boot several
+# kernels, or are about the stock one.
 ONLY_IN_GUESTS = (
     "cost",
     "busy",
@@ -35,6 +36,9 @@ ONLY_IN_GUESTS = (
     "search",
     "example",
     "sharing",
+    "tagging",
+    "stalls",
+    "latency",
 )
 WITH_MODULES = ("pause", "server", "batch", "bvt")
 

@@ -17,8 +17,8 @@ _BARS = {
     "missed": [("Missed idle entries", r"missed, (.*)")],
     "caches": [("Missed idle entries", r"missed, (.*)")],
     "protection": [
-        (f"Throughput of {load}, against no tags", rf"{load}, (.*) / .*")
-        for load in ("sysbench cpu", "pipe calls")
+        (f"Throughput of {load}, against no tags", rf"{load}, (.*) / {load}, no tags")
+        for load in ("sysbench cpu", "pipe calls", "mixed", "phases", "Redis")
     ],
     "server": [("The longest request", r"longest request, ([^/]*)")],
 }

@@ -1,24 +1,21 @@
 # SPDX-License-Identifier: GPL-2.0
 """A real server across a swap and a rollback."""
 
-import csv
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ..testing.measure import Module, start, wait_until
+from ..testing.measure import Module
 from ..testing.vm.guest import Guest
 from .context import Bench
 from .figures import Figure, repeats, time_unit
+from .redis import Redis, results
 
 ROUNDS, SECONDS = 8, 3
-PORT = 26380  # not the usual one, which a host may be using
-_ENV = "env LD_LIBRARY_PATH=/usr/lib/x86_64-linux-gnu"
 
 
-def _requests(guest: Guest, count: int, meanwhile: str = ":") -> dict[str, str]:
+def _requests(guest: Guest, server: Redis, count: int, meanwhile: str = ":") -> dict[str, str]:
     """The client has to outlast the command `meanwhile`."""
-    client = f"{_ENV} /usr/bin/redis-benchmark -p {PORT} --csv -t get -c 4 -n {count}"
-    (row,) = csv.DictReader(guest.run(f"{client} & {meanwhile}; kill -0 $!; wait $!").splitlines())
+    (row,) = results(guest.run(f"{server.client(count)} & {meanwhile}; kill -0 $!; wait $!"))
     return row
 
 
@@ -30,19 +27,16 @@ def server(bench: Bench) -> Iterator[Figure]:
     with bench.boot("default", name="bench-server", files=files, host_usr=True) as guest:
         module = Module(guest, "unedited")
         module.load("enable=0")
-        # One program is both. Its own package would start a server on the build host.
-        guest.run("ln -s /usr/bin/redis-check-rdb /tmp/redis-server")
-        pid = start(guest, f"{_ENV} /tmp/redis-server --save '' --bind 127.0.0.1 --port {PORT}")
-        wait_until(guest, f"{_ENV} /usr/bin/redis-cli -p {PORT} info | grep -w process_id:{pid}")
+        redis = Redis.start(guest)
         # An emulator translates code the first time that it runs.
-        _, rate = (float(_requests(guest, repeats(guest, 5000))["rps"]) for _ in range(2))
+        _, rate = (float(_requests(guest, redis, repeats(guest, 5000))["rps"]) for _ in range(2))
 
         # Each case leaves the scheduler that the next one starts with.
         cases = {"built-in": 0, "swap": 1, "module": 1, "rollback": 0}
         for _ in range(ROUNDS):
             for name, enabled in cases.items():
                 switch = f"usleep 700000; echo {enabled} > {module.path('enabled')}"
-                row = _requests(guest, round(SECONDS * rate), switch)
+                row = _requests(guest, redis, round(SECONDS * rate), switch)
                 rates[name].append(float(row["rps"]))
                 longest[name].append(float(row["max_latency_ms"]))
 

@@ -1,18 +1,23 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Core scheduling and kernel protection."""
+"""How tenants share cores, and how long it takes to make one."""
 
 import re
 from collections.abc import Iterator
-from functools import partial
+from dataclasses import replace
 
-from ..testing.measure import CGROUPS, cpu_count, keep_core_scheduling_on, make_cgroups
-from ..testing.vm.guest import Guest
+from ..testing.measure import (
+    CGROUPS,
+    allow_solo,
+    keep_core_scheduling_on,
+    make_cgroups,
+    start,
+    wait_until,
+)
 from ..testing.vm.machine import ONE_CORE, TWO_CORES
 from .context import Bench
-from .figures import Figure, interleaved, repeats, time_unit
+from .figures import Figure, time_unit
 
 ROUNDS = 6
-_SMT = "/sys/devices/system/cpu/smt/control"
 # What the selftests log: a test's name, what is read from it, and the pattern for that.
 _SELFTESTS = (
     ("spinners_gather", {"forced idle": r"(\S+)% forced", "busy": r"(\S+)% busy"}),
@@ -30,6 +35,8 @@ def sharing(bench: Bench) -> Iterator[Figure]:
             flavour, TWO_CORES, name="bench-sharing", cmdline="schedstats=enable"
         ) as guest:
             keep_core_scheduling_on(guest)
+            if flavour == "default":
+                allow_solo(guest, False)  # or a host that suspends a CPU makes its core solo
             for test, patterns in _SELFTESTS:
                 logs = "".join(
                     guest.attempt(f"core_pick_test -t {test}").output for _ in range(ROUNDS)
@@ -39,45 +46,28 @@ def sharing(bench: Bench) -> Iterator[Figure]:
                     yield Figure.median_of(f"{test}, {flavour}: {name}", found, "%")
 
 
-def _setting(tags: str, mode: str = "on", smt: str = "on") -> str:
-    writes = "".join(f"echo {name in tags:d} > {CGROUPS}/{name}/cpu.tag; " for name in "ab")
-    sysctl = f"sysctl -qw kernel.sched_core_kernel_protection={mode}"
-    return f"echo {smt} > {_SMT}; {writes}{sysctl}; usleep 300000"
+def tagging(bench: Bench) -> Iterator[Figure]:
+    """A write to the cpu.tag of a cgroup with ten threads, as other threads fill the machine."""
+    machine = replace(ONE_CORE, node_megabytes=6144)
+    with bench.boot("default", machine, name="bench-tagging") as guest:
+        guest.run("sysctl -qw kernel.pid_max=200000 kernel.threads-max=200000")
+        keep_core_scheduling_on(guest)
+        make_cgroups(guest, "a", "others")
+        start(guest, "load sleep 10", "a")
 
+        def write() -> float:
+            guest.run(f"echo 0 > {CGROUPS}/a/cpu.tag")
+            return float(guest.run(f"repeat write 1 3> {CGROUPS}/a/cpu.tag")) / 1000
 
-def _as_both_tenants(guest: Guest, command: str) -> str:
-    return guest.run(f"spawn {CGROUPS}/a {command} & spawn {CGROUPS}/b {command}; wait")
+        def figure(name: str) -> Figure:
+            samples = [write() for _ in range(3 * ROUNDS)]
+            return Figure.median_of(name, samples, time_unit(guest, "us"))
 
-
-def _sysbench_cpu(guest: Guest, threads: int) -> float:
-    command = f"/usr/bin/sysbench --threads={threads} --time=2 cpu --cpu-max-prime=2000 run"
-    rates = re.findall(r"events per second: *([\d.]+)", _as_both_tenants(guest, command))
-    return sum(map(float, rates))
-
-
-def _pipe_calls(guest: Guest, threads: int) -> float:
-    """Each process writes to a pipe and reads it back, until the slowest is done."""
-    processes = f"repeat pipe {repeats(guest, 20000)} & " * threads
-    times = _as_both_tenants(guest, f"sh -c '{processes}wait'").split()
-    return len(times) * 1e9 / max(map(float, times))
-
-
-def protection(bench: Bench) -> Iterator[Figure]:
-    """Two tenants, each with a thread for every CPU of an SMT machine, relative to no tags."""
-    settings = {
-        "no tags": _setting(""),
-        **{
-            f"both tagged, {m}": _setting("ab", m)
-            for m in ("off", "syscall", "irq", "on", "strict")
-        },
-        "one tagged, on": _setting("a"),
-        "SMT off": _setting("", smt="off"),
-    }
-    with bench.boot("default", ONE_CORE, name="bench-protection", host_usr=True) as guest:
-        make_cgroups(guest, "a", "b")
-        unit, threads = time_unit(guest, "events/s"), cpu_count(guest)
-        for name, load in {"sysbench cpu": _sysbench_cpu, "pipe calls": _pipe_calls}.items():
-            measure = partial(load, guest, threads)
-            baseline, *others = interleaved(guest, name, unit, settings, measure, ROUNDS)
-            yield baseline
-            yield from (figure.paired_with(baseline) for figure in others)
+        alone = figure("no other threads")
+        for _ in range(5):
+            start(guest, "load sleep 20000", "others")
+        threads = "$(cut -d' ' -f4 /proc/loadavg | cut -d/ -f2)"
+        wait_until(guest, f"[ {threads} -gt 100000 ]", 900)
+        guest.run("sleep 10")
+        crowded = figure("100,000 other threads")
+    yield from (alone, crowded, crowded.over(alone, at_most=2))

@@ -93,6 +93,22 @@ def protect(guest: Guest, mode: str) -> None:
     guest.run(f"echo {mode} > /proc/sys/kernel/sched_core_kernel_protection")
 
 
+def allow_solo(guest: Guest, allowed: bool) -> None:
+    guest.run(f"echo {allowed:d} > /proc/sys/kernel/sched_core_solo")
+
+
+def progress(guest: Guest, kind: str, cpu: int, cgroup: str, milliseconds: int) -> tuple[int, int]:
+    """The rounds of programs/progress.c, and its longest wait in milliseconds."""
+    output = guest.run(f"spawn {CGROUPS}/{cgroup} progress {kind} {cpu} {milliseconds}")
+    rounds, longest = map(int, output.split())
+    return rounds, longest
+
+
+def poll_long_for_halted_guests(guest: Guest) -> None:
+    guest.run("""cd /sys/module/kvm/parameters
+        echo 20000000 | tee halt_poll_ns halt_poll_ns_grow_start""")
+
+
 def protection_stats(guest: Guest) -> dict[str, int]:
     """The columns of /proc/sched_core_protection, summed over the CPUs."""
     rows = (line.split()[1:] for line in guest.run("cat /proc/sched_core_protection").splitlines())

@@ -12,6 +12,7 @@ _WEIGHTS = {"bvt": 8, "tiny": 8, "witness": 1, None: 8}
 SCHEDULERS = tuple(filter(None, _WEIGHTS))
 ROLLBACK = "for file in /sys/module/*/plugsched/enabled; do echo 0 > $file; done"
 GROUPS = ("a", "a/inner", "b", "c")
+STALLING = "stalls"  # a tenant that no cpuset keeps off the first core
 _CPUS = "/sys/devices/system/cpu"
 _FEATURES = ("STEAL", "STEAL_FAR", "RT_PULL_SPARSE", "NI_SKIP", "SIS_SPARSE", "DELAY_DEQUEUE")
 _SYSCTLS: dict[str, Sequence[int | str]] = {
@@ -19,8 +20,10 @@ _SYSCTLS: dict[str, Sequence[int | str]] = {
     "sched_steal_node_limit": (0, 2, 2),
     "sched_schedstats": (0, 1),
     "sched_autogroup_enabled": (0, 1),
-    "sched_core_kernel_protection": ("off", "on", "strict", "syscall", "irq,kvm"),
+    "sched_core_kernel_protection": ("off", "on", "strict", "auto", "syscall", "irq,kvm"),
+    "sched_core_solo": (0, 1, 1, 1),
 }
+_STALLS = ("pi", "invert", "weight", "sqpoll", "busypoll", "yield", "pipe")
 _STRESSORS = ("affinity", "fork", "futex", "nice", "resched", "schedpolicy", "switch", "yield")
 
 
@@ -65,7 +68,7 @@ def disturbances(random: Random, pids: Sequence[int], cpus: int, kvm: bool) -> l
         f"/usr/bin/stress-ng --quiet --temp-path /tmp --timeout 2 --{random.choice(_STRESSORS)}"
     )
     nested = f"nested {random.choice(('spin', 'exits'))}"
-    passing = f"{group()}/passing"
+    passing, stalling = f"{group()}/passing", f"{CGROUPS}/{STALLING}"
     actions = {
         "tag": f"echo {random.random() < 0.7:d} > {group()}/cpu.tag",
         "move": f"echo {random.choice(pids)} > {group()}/tasks/cgroup.procs",
@@ -83,6 +86,7 @@ def disturbances(random: Random, pids: Sequence[int], cpus: int, kvm: bool) -> l
         "weight": f"echo {random.choice((30, 100, 300))} > {group()}/cpu.weight",
         "stress-ng": f"spawn {group()}/tasks {stress} 2",
         "real-time": f"spawn {group()}/tasks chrt -f {random.randrange(1, 9)} load burst 1 1",
+        "stall": f"spawn {stalling} progress {random.choice(_STALLS)} 1 1000",
         "deadline": "load deadline 1 1",
     }
     if kvm:

@@ -14,6 +14,7 @@ from ..testing.measure import (
     CGROUPS,
     cpu_count,
     keep_core_scheduling_on,
+    make_tenants,
     protect,
     start,
     wait_until,
@@ -135,6 +136,7 @@ class Torture:
         if guest.emulated:
             keep_core_scheduling_on(guest)
         guest.run(f"echo 1 > {CGROUPS}/a/cpu.tag; echo 1 > {CGROUPS}/b/cpu.tag")
+        make_tenants(guest, actions.STALLING)
 
     def _round(self, cpus: int) -> None:
         """The swaps go on for as long as the disturbances do. The checks meet any scheduler."""

@@ -23,6 +23,9 @@ bool core_protect_try_leave(bool guest);
 bool core_protect_leave(bool guest, unsigned long work);
 bool core_protect_sibling_entered(void);
 
+bool __core_protect_paused(int cpu);
+bool __core_protect_holds_sibling(int cpu);
+
 #ifdef CONFIG_SCHED_CORE_KERNEL_PROTECTION
 DECLARE_STATIC_KEY_FALSE(core_protect_key);
 
@@ -55,6 +58,17 @@ static __always_inline void core_protect_irq_exit(void)
 {
 	if (core_protect_enabled())
 		__core_protect_irq_exit();
+}
+
+/* Is the task on @cpu paused? Spinning until it gets on may be what stops it. */
+static __always_inline bool core_protect_paused(int cpu)
+{
+	return core_protect_enabled() && __core_protect_paused(cpu);
+}
+
+static __always_inline bool core_protect_holds_sibling(int cpu)
+{
+	return core_protect_enabled() && __core_protect_holds_sibling(cpu);
 }
 
 #endif /* _LINUX_SCHED_CORE_PROTECT_H */

@@ -4,7 +4,7 @@
 #define KERNEL_TYPES_H
 
 #define TIF_NEED_RESCHED	3	/* on x86-64 */
-#define EXIT_DEAD		0x10
+#define PF_EXITING		0x00000004
 #define PF_USER_WORKER		0x00004000
 #define PF_KTHREAD		0x00200000
 
@@ -55,10 +55,12 @@ struct thread_info {
 	__u32 cpu;
 };
 
+struct fs_struct;
+
 struct task_struct {
 	struct thread_info thread_info;
 	unsigned int flags;
-	int exit_state;
+	struct fs_struct *fs;
 	int pid;
 	struct css_set *cgroups;
 	struct task_group *sched_task_group;

@@ -96,8 +96,8 @@ static bool task_is_changing(struct task_struct *task, struct css_set *set)
 	if (BPF_CORE_READ(set, mg_tasks.next) != &set->mg_tasks)
 		return true;
 
-	/* A task that has been reaped runs no user code again. */
-	return BPF_CORE_READ(task, exit_state) == EXIT_DEAD;
+	/* A task leaves its cgroup just after exit_fs(), and runs no user code again. */
+	return BPF_CORE_READ(task, flags) & PF_EXITING && !BPF_CORE_READ(task, fs);
 }
 
 #endif /* TENANT_H */

@@ -8,13 +8,13 @@ from tools.testing import edits, kernels, measure
 from tools.testing.vm import guest as vm
 from tools.testing.vm.machine import ONE_CORE, Machine
 
-SLOW_KERNELS = ("lockdep", "torture")
+SLOW_KERNELS = ("lockdep", "torture", "unpatched")
 LOCKDEP = pytest.param("lockdep", marks=pytest.mark.slow)
 
 
 @pytest.fixture(autouse=True)
 def only_this_tiers_kernels(request, monkeypatch):
-    """'make test' has time to build one whole kernel."""
+    """'make test' has time to build one kernel."""
     build = kernels.patched
 
     def checked(flavour="default"):

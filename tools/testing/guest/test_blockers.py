@@ -112,6 +112,7 @@ def trial_beside(module, commands, then, server_ms=50):
     return state
 
 
+@pytest.mark.slow
 def test_a_trial_tells_starvation_from_the_wait_behind_real_time_tasks(swap_guest):
     # Not 'chrt -o', which would spring this scheduler's trap.
     fair, idle, low, hog = (f"taskset 2 chrt {p}" for p in ("-b 0", "-i 0", "-f 10", "-f 50"))

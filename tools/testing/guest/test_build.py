@@ -227,6 +227,7 @@ void plugsched_teardown(void) { unregister_sysctl_table(header); }
 """
 
 
+@pytest.mark.slow
 def test_the_remedies_build_and_what_has_no_effect_is_named(stock, boot, tmp_path):
     """For module_param(), __init and a constant table. It also calls an export with a namespace."""
     patches = []
@@ -306,7 +307,7 @@ def test_boundary(stock):
     assert functions["schedule"] == functions["do_idle"] == "external"
     assert functions["wake_up_process"] == functions["enqueue_task_fair"] == "interface"
     assert functions["update_load_avg"] == "internal"
-    assert (fields["rq.curr"], fields["cfs_rq.tasks_timeline"]) == ("shared", "private")
+    assert (fields["rq.prev_mm"], fields["cfs_rq.tasks_timeline"]) == ("shared", "private")
     assert fields["task_struct.prio"] == "shared"
 
     assert_lines(

@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from tools.testing.measure import keep_core_scheduling_on
+from tools.testing.measure import allow_solo, keep_core_scheduling_on
 from tools.testing.vm.guest import Panicked, Reported
-from tools.testing.vm.machine import TWO_CORES
+from tools.testing.vm.machine import ONE_CORE, TWO_CORES
 
 UPSTREAM_FAULTS = (
     "absent_task_is_not_charged",
@@ -23,11 +23,14 @@ UPSTREAM_FAULTS = (
 def test_every_selftest_passes(boot):
     with boot("default", TWO_CORES, cmdline="schedstats=enable") as guest:
         keep_core_scheduling_on(guest)
+        # A small host suspends the guest's CPUs for long enough to make a core solo.
+        allow_solo(guest, False)
         output = guest.attempt("core_pick_test").output
         totals = r"Totals: pass:[1-9]\d* fail:0 xfail:0 xpass:0 skip:0 error:0"
         assert re.search(totals, output), output
 
 
+@pytest.mark.slow
 def test_the_reproducers_fail_without_the_series(boot):
     with boot("unpatched", TWO_CORES, cmdline="schedstats=enable") as guest:
         keep_core_scheduling_on(guest)
@@ -53,3 +56,12 @@ def test_a_hog_without_a_tick_gives_way(boot, kernel, verdict):
         keep_core_scheduling_on(guest)
         output = guest.attempt("core_pick_test -t lone_hog_gives_way").output
         assert f"\n{verdict} 1 pick.lone_hog_gives_way\n" in output, output
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("kernel", "warns"), [("default", False), ("unpatched", True)])
+def test_a_softirq_may_wait_on_a_forced_idle_cpu(boot, kernel, warns):
+    with boot(kernel, ONE_CORE, cmdline="threadirqs") as guest:
+        keep_core_scheduling_on(guest)
+        guest.run("cookie taskset 2 load spin 1 3 & taskset 1 load fork 2 3; wait")
+        assert ("NOHZ tick-stop error" in guest.run("dmesg")) == warns

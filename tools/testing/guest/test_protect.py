@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 import random
+from contextlib import contextmanager
 
 import pytest
 
@@ -7,6 +8,7 @@ from scripts import kernel
 from tools.testing.measure import (
     CGROUPS,
     Module,
+    allow_solo,
     audit,
     cpu_stat,
     make_cgroups,
@@ -17,12 +19,25 @@ from tools.testing.measure import (
     start,
     wait_until,
 )
-from tools.testing.vm.machine import ONE_CORE
+from tools.testing.vm.machine import LEAKY, ONE_CORE
 
 ENTRIES = ("syscall", "exception", "irq", "idle-irq", "idle-softirq", "worker", "vm-exit")
 ROUNDS = 30
 SYSCTL = "/proc/sys/kernel/sched_core_kernel_protection"
 TENANT = f"spawn {CGROUPS}/a"
+
+
+@pytest.fixture
+def boot(boot):
+    """A solo core has no pauses to observe. test_solo.py is about those cores."""
+
+    @contextmanager
+    def booted(*arguments, **options):
+        with boot(*arguments, **options) as guest:
+            allow_solo(guest, False)
+            yield guest
+
+    return booted
 
 
 def moved(guest, mode, entry, spinner="user", prefix=TENANT):
@@ -71,6 +86,11 @@ def test_kvm_fast_path_and_time_outs(boot, module):
 
         guest.run(f"{TENANT} nested contended")
 
+        # A sibling that stays in the kernel, unlike one that stays idle, is a reason to flush.
+        flush = "cat /sys/module/hardware/parameters/flush"
+        assert {guest.run(f"taskset 1 {flush}") for _ in range(5)} == {"1"}
+        assert "0" in {guest.run(f"taskset 2 {flush}") for _ in range(5)}
+
         protect(guest, "syscall,strict")
         start(guest, "taskset 2 load spin 1", "a")
         assert protection_stats(guest)["timeouts"] == 0
@@ -101,10 +121,55 @@ def test_who_is_paused_and_for_what(boot):
             assert late == 0 if is_paused else late > 0.3, (mode, entry, spinner, prefix)
 
 
+@pytest.mark.slow
+def test_a_tenant_starts_only_when_the_last_user_of_its_core_has_stopped(boot, module):
+    with boot("lockdep", ONE_CORE, files=[module("lockdep", "hardware")]) as guest:
+        guest.run("insmod /hardware.ko slow_ipi=1")
+        make_tenants(guest, "a", "b")
+
+        def overlaps(mode, first, second):
+            protect(guest, mode)
+            return int(guest.run(f"handover 200 {CGROUPS}/{first} {CGROUPS}/{second}"))
+
+        assert overlaps("off", ".", "a") > 20
+        for mode, first, second in (("on", *".a"), *(("strict", *p) for p in (".a", "a.", "ab"))):
+            assert overlaps(mode, first, second) == 0, (mode, first, second)
+
+
+@pytest.mark.parametrize(("accel", "leaks"), [("tcg", False), (LEAKY, True)])
+def test_auto_follows_the_flaws_of_the_cpu(boot, accel, leaks):
+    cmdline = "sched_core_kernel_protection=auto"
+    with boot("default", ONE_CORE, cmdline=cmdline, accel=accel) as guest:
+        flaw = guest.run("cat /sys/devices/system/cpu/vulnerabilities/mds")
+        assert (flaw != "Not affected") == leaks
+        assert f"kernel protection is {'on' if leaks else 'off'}, as" in guest.console()
+        make_tenants(guest, "a")
+        start(guest, "taskset 2 load spin 1", "a")
+        assert (growth(guest, f"{TENANT} taskset 1 load syscall 1 1")["kicks"] > 0) == leaks
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mds", ["full", "off"])
+def test_a_cpu_clears_its_buffers_to_idle_or_pause(boot, mds):
+    with boot("lockdep", ONE_CORE, cmdline=f"mds={mds}", accel=LEAKY) as guest:
+        make_tenants(guest, "a")
+        naps = growth(guest, "for i in $(seq 100); do usleep 2000; done")
+        start(guest, "taskset 2 load spin 1", "a")
+        storm = growth(guest, f"{TENANT} taskset 1 load syscall 1 1")
+        assert storm["pauses"] > 100
+        if mds == "full":
+            assert naps["clears"] >= 100
+            assert storm["clears"] >= storm["pauses"] - 10
+        else:
+            assert naps["clears"] == storm["clears"] == 0
+
+
 def expected_reading(text):
     ways, words = ["syscall", "irq", "kvm"], text.strip().split(",")
     if words in (["0"], ["off"]):
         return "off"
+    if words == ["auto"]:
+        return "auto"
     if words in (["1"], ["on"]) or set(words) == set(ways):
         return "on"
     if len(text) > 62 or not set(words) <= {*ways, "strict"}:
@@ -116,11 +181,12 @@ def expected_reading(text):
 
 def test_any_value_is_understood_or_changes_nothing(boot):
     rng = random.Random(1)
-    words = ["syscall", "irq", "kvm", "strict"] * 4 + ["on", "off", "0", "1", "2", "", "IRQ", "s"]
+    words = ["syscall", "irq", "kvm", "strict"] * 4
+    words += ["on", "off", "auto", "0", "1", "2", "", "IRQ", "s"]
     texts = [
         rng.choice(",,,,,; ").join(rng.choices(words, k=rng.randint(1, 4))) for _ in range(150)
     ]
-    texts += ["0", "1", "off", "on", "strict", "irq," * 40 + "bogus"]
+    texts += ["0", "1", "off", "on", "auto", "strict", "irq," * 40 + "bogus"]
     with boot("default", ONE_CORE, cmdline="sched_core_kernel_protection=kvm,irq") as guest:
         reading = guest.run(f"cat {SYSCTL}")
         assert reading == "irq,kvm"

@@ -10,6 +10,8 @@ from tools.testing import kernels, release
 from tools.testing.kernels import plugsched
 from tools.testing.measure import Hackbench, Module, wait_until
 
+pytestmark = pytest.mark.slow
+
 # The lowest real-time priority that each scheduler reports.
 PRIORITIES = {"built-in": 1, release.MODULE_NAME: release.MODULE_PRIORITY, "new": 4}
 

@@ -5,6 +5,7 @@ import pytest
 
 from tools.testing.measure import (
     CGROUPS,
+    TRACING,
     audit,
     make_cgroups,
     make_tenants,
@@ -120,6 +121,40 @@ def test_tagging_a_group_that_forks(boot):
         wait_until(guest, f"rmdir {CGROUPS}/a")
         assert any(not core_scheduling_is_on(guest) for _ in range(30))
         assert "cpu.tag is lost" not in guest.console()
+
+
+@pytest.mark.slow
+def test_a_write_reaches_a_task_that_moves_within_the_tenant(boot):
+    """The cpu controller stops at the tenant, so it is not told of these moves."""
+    with boot("lockdep", ONE_CORE) as guest:
+        make_cgroups(guest, "a")
+        for name in "xy":
+            guest.run(f"mkdir {CGROUPS}/a/{name}")
+            start(guest, "load sleep 1000", f"a/{name}")
+        hops = "while :; do echo 0 > x/cgroup.procs; echo 0 > y/cgroup.procs; done"
+        pid = start(guest, f"sh -c 'cd {CGROUPS}/a; {hops}'", "a/x")
+        for value in (1, 0) * 15:
+            seen = guest.run(f"echo {value} > {CGROUPS}/a/cpu.tag; {TAG_OF} /proc/{pid}/sched")
+            assert seen == effective(guest, "a")
+
+        # Removing a cgroup waits for those who write to its files.
+        start(guest, f"sh -c 'cd {CGROUPS}; while :; do mkdir b; usleep 20000; rmdir b; done'")
+        writes = f"for i in $(seq 100); do echo $((i % 2)) > {CGROUPS}/b/cpu.tag && echo; done"
+        assert int(guest.run(f"{writes} 2>/dev/null | wc -l")) > 0
+
+
+def test_a_write_visits_only_the_cgroups_own_threads(boot):
+    with boot("default", ONE_CORE) as guest:
+        make_cgroups(guest, "small", "large")
+        for cgroup, threads in (("small", 5), ("large", 500)):
+            start(guest, f"load sleep {threads}", cgroup)
+            wait_until(guest, f"[ $(wc -l < {CGROUPS}/{cgroup}/cgroup.threads) = {threads} ]")
+
+        for cgroup, threads in (("small", 5), ("large", 500)):
+            steps = guest.run(f"""cd {TRACING}; echo css_task_iter_next > set_ftrace_filter
+                echo function > current_tracer; echo 1 > {CGROUPS}/{cgroup}/cpu.tag
+                grep -c css_task_iter_next trace; echo nop > current_tracer""")
+            assert int(steps) == threads + 1
 
 
 def test_selftests(boot, patched):

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The protocol of kernel/sched/core_protect.c, for CPUS siblings that all run
- * untrusted tasks, or idle. Each statement is one access to shared memory.
+ * one tenant's tasks, or idle. Each statement is one access to shared memory.
  *
  * Stores to a CPU's place go through a store buffer, as on x86, so a missing
  * barrier shows. A kick arrives at any time while its target has interrupts on.
@@ -10,7 +10,10 @@
  * that, everything has to come to rest in user mode or idle. So a deadlock and
  * a livelock both show as a fair cycle without progress.
  *
- * STRICT selects that mode. Each NO_... removes one ingredient, as a control.
+ * STRICT selects that mode. With PICKS, two siblings also make core-wide picks
+ * among the host and two tenants, and a pick may leave the sibling idle, as on a
+ * solo core. With FLUSH, two siblings track what the L1D holds. Each NO_...
+ * removes one ingredient, as a control.
  */
 #ifndef CPUS
 #define CPUS	2
@@ -19,7 +22,7 @@
 #define ENTRIES	2
 #endif
 
-mtype = { OUTSIDE, INSIDE, UNTRUSTED };
+mtype = { OUTSIDE, INSIDE, TRUSTED, UNTRUSTED, IDLE, HOST, TENANT, STRANGER };
 
 mtype place[CPUS] = OUTSIDE;	/* as the others see it */
 mtype buffered[CPUS] = 0;	/* a store that they do not see yet */
@@ -29,14 +32,46 @@ bool in_user[CPUS];
 bool in_body[CPUS];		/* past the entry hook, handling secrets */
 bool at_rest[CPUS];
 
+#ifdef PICKS
+#define PICKING	true
+mtype runs[CPUS] = IDLE;
+#else
+#define PICKING	false
+mtype runs[CPUS] = TENANT;
+#endif
+mtype due[CPUS] = IDLE;		/* what a sibling has picked for it */
+bool marked[CPUS];		/* for rescheduling */
+
+bool uncleared[CPUS];		/* its buffers hold secrets */
+bool unflushed[CPUS];		/* a sibling has put secrets into the L1D */
+byte exits[CPUS];
+
+#define other	(1 - self)
+#define SPARE	(entries < ENTRIES)
+
 inline barrier()
 {
 	buffered[self] == 0
 }
 
+/* core_protect_publish(). The count is stored first, so it needs no buffer. */
+inline store(value)
+{
+	atomic {
+#if defined(FLUSH) && defined(NO_COUNT_EXITS)
+		exits[self] = exits[self] + (value == INSIDE && !inside);
+		inside = value == INSIDE;
+#elif defined(FLUSH)
+		exits[self] = exits[self] + (value != INSIDE && inside);
+		inside = value == INSIDE;
+#endif
+		buffered[self] = value
+	}
+}
+
 inline publish(value)
 {
-	buffered[self] = value;
+	store(value);
 #ifndef NO_BARRIER
 	barrier()
 #endif
@@ -44,7 +79,10 @@ inline publish(value)
 
 inline go_outside()
 {
-	buffered[self] = OUTSIDE
+#ifndef NO_CLEAR
+	uncleared[self] = false;
+#endif
+	store(OUTSIDE)
 }
 
 /* core_protect_go_inside(), and then the kernel's work. */
@@ -71,7 +109,13 @@ inline enter()
 		cpu == self || place[cpu] != UNTRUSTED
 	}
 #endif
-	in_body[self] = true;
+	atomic {
+		in_body[self] = true;
+#ifdef FLUSH
+		uncleared[self] = true;
+		unflushed[other] = true
+#endif
+	};
 	in_body[self] = false
 }
 
@@ -91,39 +135,96 @@ inline look()
 #ifndef NO_KICK_WAIT
 		blocked = blocked || kick[cpu];
 #endif
+#ifdef NO_TRUSTED_WAIT
 		blocked = blocked || (cpu != self && place[cpu] == INSIDE)
+#else
+		blocked = blocked || (cpu != self && (place[cpu] == INSIDE || place[cpu] == TRUSTED))
+#endif
 	}
 }
 
-#define SPARE		(entries < ENTRIES)
+/* pick_next_task(), under the core-wide lock */
+inline schedule()
+{
+	atomic {
+		if
+		:: marked[self] && !fresh -> runs[self] = due[self]
+		:: !marked[self] && !fresh
+		:: fresh ->
+			if
+			:: runs[self] = HOST
+			:: runs[self] = (self -> TENANT : STRANGER)
+			fi;
+			if
+			:: due[other] = runs[self]
+			:: due[other] = IDLE
+			fi;
+			marked[other] = marked[other] || due[other] != runs[other];
+			due[other] = (marked[other] -> due[other] : IDLE)
+		fi;
+		marked[self] = false;
+		due[self] = IDLE;
+		fresh = false
+	}
+}
+
+/* core_protect_sibling_entered(), and the flush that it asks for */
+inline flush()
+{
+#ifdef FLUSH
+	if
+	:: atomic { exits[other] != seen -> seen = exits[other] }; unflushed[self] = false
+	:: else
+	fi
+#else
+	skip
+#endif
+}
 
 proctype sibling(byte self)
 {
-	byte cpu, entries;
-	bool blocked;
+	byte cpu, entries, seen;
+	bool blocked, inside;
+	bool fresh;	/* it has entered of its own accord, and may pick anew */
 
 idle:
 	go_outside();
 	at_rest[self] = true;
 	if
 	:: atomic { kick[self] -> at_rest[self] = false }; take_kick(); goto idle
-	:: atomic { SPARE -> entries++; at_rest[self] = false }; enter()
+	:: atomic { SPARE -> entries++; fresh = PICKING; at_rest[self] = false }; enter()
+	:: atomic { marked[self] -> at_rest[self] = false }; enter()
 	fi;
 
 in_kernel:
+#ifdef PICKS
+	schedule();
+	if
+	:: runs[self] == IDLE -> goto idle
+	:: else
+	fi;
+#else
 	if
 	:: goto idle
 	:: skip
 	fi;
+#endif
 
 leave:	/* core_protect_try_leave(), with interrupts off */
+	if
+	:: runs[self] == HOST -> store(TRUSTED); goto user
+	:: else
+	fi;
 	look();
 	if
 	:: !blocked -> publish(UNTRUSTED); look()
 	:: else
 	fi;
+#ifndef NO_MARK_CHECK
+	blocked = blocked || marked[self];
+#endif
 	if
-	:: !blocked -> goto user
+	:: !blocked -> flush(); goto user
 	:: else
 	fi;
 
@@ -133,8 +234,9 @@ pause:	/* core_protect_pause(), with interrupts on */
 #endif
 	do
 	:: kick[self] -> take_kick(); goto pause
-	:: atomic { SPARE -> entries++ }; enter(); goto in_kernel
-	:: !kick[self] ->
+	:: atomic { SPARE -> entries++; fresh = PICKING }; enter(); goto in_kernel
+	:: marked[self] -> enter(); goto in_kernel
+	:: !kick[self] && !marked[self] ->
 		look();
 		if
 		:: !blocked -> goto leave
@@ -143,12 +245,15 @@ pause:	/* core_protect_pause(), with interrupts on */
 	od;
 
 user:
-	atomic { in_user[self] = true; at_rest[self] = true };
+	atomic { in_user[self] = true; at_rest[self] = true; uncleared[self] = false };
 	if
 	:: atomic { kick[self] -> in_user[self] = false; at_rest[self] = false };
 		take_kick();
 		goto leave
-	:: atomic { SPARE -> entries++; in_user[self] = false; at_rest[self] = false };
+	:: atomic { SPARE -> entries++; fresh = PICKING; in_user[self] = false; at_rest[self] = false };
+		enter();
+		goto in_kernel
+	:: atomic { marked[self] -> in_user[self] = false; at_rest[self] = false };
 		enter();
 		goto in_kernel
 	fi
@@ -174,7 +279,7 @@ init
 }
 
 /* All siblings are alike, so one pair stands for each. */
-#define OVERLAP	(in_body[0] && in_user[1])
+#define OVERLAP	(in_body[0] && in_user[1] && runs[1] != HOST)
 
 /* What strict mode promises. */
 ltl never_overlaps { [] !OVERLAP }
@@ -183,3 +288,10 @@ ltl never_overlaps { [] !OVERLAP }
 ltl overlap_is_ending { [] (OVERLAP -> kick[1]) }
 
 ltl comes_to_rest { <> [] (at_rest[0] && at_rest[CPUS - 1]) }
+
+/* With STRICT and PICKS: tasks with different keys never run their own code at once. */
+ltl never_mixes { [] (in_user[0] && in_user[1] -> runs[0] == runs[1]) }
+
+/* With STRICT and FLUSH: what the kernel has left behind is gone before a tenant runs. */
+ltl l1d_is_flushed { [] (in_user[1] -> !unflushed[1]) }
+ltl buffers_are_cleared { [] (at_rest[0] -> !uncleared[0]) }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Things that real machines do and the emulator does not. Write 1 to a parameter for each. */
+/* Things that real machines do and the emulator does not. Each has a parameter. */
 #include <linux/delay.h>
 #include <linux/kprobes.h>
 #include <linux/kvm_host.h>
@@ -79,6 +79,41 @@ static int long_nmi_set(const char *text, const struct kernel_param *kp)
 	return register_nmi_handler(NMI_LOCAL, hold, 0, "hold");
 }
 module_param_call(long_nmi, long_nmi_set, NULL, NULL, 0200);
+
+/* A busy CPU learns only at its next interrupt that it has to reschedule. */
+static void (*send_reschedule)(int cpu);
+
+static void send_if_idle(int cpu)
+{
+	if (is_idle_task(per_cpu(pcpu_hot.current_task, cpu)))
+		send_reschedule(cpu);
+}
+
+static int slow_ipi_set(const char *text, const struct kernel_param *kp)
+{
+	send_reschedule = send_reschedule ?: smp_ops.smp_send_reschedule;
+	smp_store_release(&smp_ops.smp_send_reschedule, send_if_idle); /* after that pointer */
+
+	return 0;
+}
+module_param_call(slow_ipi, slow_ipi_set, NULL, NULL, 0200);
+
+/* Reads whether CPU 1 would flush its L1D for a VM entry that follows another at once. */
+static void enter_twice(void *flush)
+{
+	core_protect_sibling_entered();
+	*(bool *)flush = core_protect_sibling_entered();
+}
+
+static int flush_get(char *text, const struct kernel_param *kp)
+{
+	bool flush;
+
+	smp_call_function_single(1, enter_twice, &flush, true);
+
+	return sprintf(text, "%d\n", flush);
+}
+module_param_call(flush, NULL, flush_get, NULL, 0400);
 
 /* Make every CPU but the first a quarter of its size, from the next hotplug on. */
 static int hybrid_set(const char *text, const struct kernel_param *kp)

@@ -7,6 +7,7 @@
 #include <err.h>
 #include <linux/futex.h>
 #include <linux/io_uring.h>
+#include <linux/perf_event.h>
 #include <netinet/in.h>
 #include <pthread.h>
 #include <sched.h>
@@ -135,6 +136,19 @@ static void step_poll(unsigned int id, unsigned int *seed)
 	pause();
 }
 
+/* Have CPU 0 take a timer interrupt every 25 microseconds, also while it is idle. */
+static void step_interrupts(unsigned int id, unsigned int *seed)
+{
+	struct perf_event_attr clock = {
+		.type = PERF_TYPE_SOFTWARE, .size = sizeof(clock),
+		.config = PERF_COUNT_SW_CPU_CLOCK, .sample_period = 25000,
+	};
+
+	if (syscall(SYS_perf_event_open, &clock, -1, 0, -1, 0) < 0)
+		err(1, "perf_event_open");
+	pause();
+}
+
 static const struct {
 	const char *name;
 	void (*step)(unsigned int id, unsigned int *seed);
@@ -150,6 +164,7 @@ static const struct {
 	{ "syscall", step_syscall },
 	{ "loopback", step_loopback },
 	{ "poll", step_poll },
+	{ "interrupts", step_interrupts },
 	{ }
 };
 

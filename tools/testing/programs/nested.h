@@ -16,6 +16,8 @@
 #define NESTED_EXITS	"\x66\xb9\xe0\x06\x00\x00\x66\x31\xc0\x66\x31\xd2" \
 			NESTED_COUNT "\x0f\x30\xeb\xf7"
 
+#define NESTED_HALT	"\xf4\xeb\xfd"
+
 static int vcpu;
 
 static inline int kvm_call(int fd, unsigned long request, void *argument)

@@ -6,6 +6,7 @@
  * pipe      the same write and read, within one process
  * fork      start a child that exits, and reap it
  * syscall   a system call that does next to nothing
+ * write     write 1 to file descriptor 3
  */
 #include <err.h>
 #include <stdio.h>
@@ -58,6 +59,12 @@ static void step_syscall(void)
 	syscall(SYS_getppid);
 }
 
+static void step_write(void)
+{
+	if (write(3, "1", 1) != 1)
+		err(1, "descriptor 3");
+}
+
 static const struct kind {
 	const char	*name;
 	void		(*step)(void);
@@ -67,6 +74,7 @@ static const struct kind {
 	{ "pipe", step_pipe, 1 },
 	{ "fork", step_fork, 1 },
 	{ "syscall", step_syscall, 1 },
+	{ "write", step_write, 1 },
 	{ }
 };
 
@@ -80,7 +88,7 @@ int main(int argc, char **argv)
 	while (rounds > 0 && kind->name && strcmp(kind->name, argv[1]))
 		kind++;
 	if (rounds < 1 || !kind->name)
-		errx(2, "usage: repeat pingpong|pipe|fork|syscall ROUNDS");
+		errx(2, "usage: repeat pingpong|pipe|fork|syscall|write ROUNDS");
 	if (pipe(ping) || pipe(pong))
 		err(1, "pipe");
 

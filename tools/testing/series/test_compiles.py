@@ -12,6 +12,9 @@ from scripts.linux import ROOT, locate
 QUICK = "-DEBUG_INFO_DWARF_TOOLCHAIN_DEFAULT -DEBUG_INFO_BTF DEBUG_INFO_NONE WERROR"
 OBJECTS = {
     "kernel/sched/": None,
+    "kernel/locking/mutex.o": None,
+    "kernel/locking/rtmutex_api.o": "RT_MUTEXES",
+    "kernel/locking/rwsem.o": None,
     "kernel/entry/": "GENERIC_ENTRY",
     "arch/x86/kvm/x86.o": "KVM_X86",
 }

@@ -19,6 +19,12 @@ from scripts.linux import ROOT
         ("NO_KICK_WAIT", "", "comes_to_rest"),
         ("NO_OUTSIDE_WAIT", "", "comes_to_rest"),
         ("STRICT NO_PUBLISH_FIRST", "", "comes_to_rest"),
+        ("STRICT PICKS", "never_mixes", ""),
+        ("STRICT PICKS ENTRIES=1", "never_overlaps comes_to_rest", ""),
+        ("STRICT PICKS NO_TRUSTED_WAIT", "", "never_mixes"),
+        ("STRICT PICKS NO_MARK_CHECK", "", "never_mixes"),
+        ("STRICT FLUSH", "l1d_is_flushed buffers_are_cleared", ""),
+        ("STRICT FLUSH NO_COUNT_EXITS NO_CLEAR", "", "l1d_is_flushed buffers_are_cleared"),
     ],
 )
 def test_model(tmp_path, defines, holding, failing):

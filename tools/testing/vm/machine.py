@@ -10,10 +10,12 @@ from plugsched.guest.emulator import BARE, KVM, QEMU, kvm_works
 
 MAX_CPUS = 64  # NR_CPUS of the default kernel
 COUNTING = "count"  # each instruction takes one nanosecond of the guest's time
+LEAKY = "tcg-mds"  # a CPU that Linux takes to have MDS and L1TF
 ACCELERATORS = {
     "kvm": KVM,
     "tcg": ("-accel", "tcg,thread=multi", "-cpu", "EPYC,check=off"),
     "tcg-single": ("-accel", "tcg,thread=single", "-cpu", "EPYC,check=off"),
+    LEAKY: ("-accel", "tcg,thread=multi", "-cpu", "Broadwell,check=off"),
     COUNTING: ("-accel", "tcg", "-icount", "shift=0,sleep=off", "-cpu", "EPYC,check=off"),
 }
 
