@@ -13,6 +13,7 @@ from ..testing.measure import (
     make_cgroups,
     make_tenants,
     poll_long_for_halted_guests,
+    poll_long_for_sockets,
     progress,
     start,
 )
@@ -26,7 +27,7 @@ ROUNDS = 6
 _SMT = "/sys/devices/system/cpu/smt/control"
 # For each load of programs/progress.c, at most how many times as many rounds one CPU makes.
 _STALLS = {
-    **dict.fromkeys(("pi", "invert", "weight", "sqpoll", "haltpoll", "busypoll"), 2),
+    **dict.fromkeys(("pi", "invert", "weight", "sqpoll", "haltpoll", "busypoll", "vhost"), 2),
     "yield": None,
     "pipe": 1 / 0.9,
 }
@@ -103,6 +104,7 @@ def stalls(bench: Bench) -> Iterator[Figure]:
     """A tenant's thread beside one that enters the kernel: on its sibling, and on its own CPU."""
     with bench.boot("default", ONE_CORE, name="bench-stalls") as guest:
         make_tenants(guest, "a")
+        poll_long_for_sockets(guest)
         loads = dict(_STALLS)
         if guest.attempt("test -e /dev/kvm").status:
             del loads["haltpoll"]

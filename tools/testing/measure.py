@@ -109,6 +109,10 @@ def poll_long_for_halted_guests(guest: Guest) -> None:
         echo 20000000 | tee halt_poll_ns halt_poll_ns_grow_start""")
 
 
+def poll_long_for_sockets(guest: Guest) -> None:
+    guest.run("echo 20000 > /proc/sys/net/core/busy_poll")
+
+
 def protection_stats(guest: Guest) -> dict[str, int]:
     """The columns of /proc/sched_core_protection, summed over the CPUs."""
     rows = (line.split()[1:] for line in guest.run("cat /proc/sched_core_protection").splitlines())

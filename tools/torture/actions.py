@@ -23,7 +23,7 @@ _SYSCTLS: dict[str, Sequence[int | str]] = {
     "sched_core_kernel_protection": ("off", "on", "strict", "auto", "syscall", "irq,kvm"),
     "sched_core_solo": (0, 1, 1, 1),
 }
-_STALLS = ("pi", "invert", "weight", "sqpoll", "busypoll", "yield", "pipe")
+_STALLS = ("pi", "invert", "weight", "sqpoll", "busypoll", "vhost", "yield", "pipe")
 _STRESSORS = ("affinity", "fork", "futex", "nice", "resched", "schedpolicy", "switch", "yield")
 
 

@@ -15,6 +15,7 @@ from ..testing.measure import (
     cpu_count,
     keep_core_scheduling_on,
     make_tenants,
+    poll_long_for_sockets,
     protect,
     start,
     wait_until,
@@ -137,6 +138,7 @@ class Torture:
             keep_core_scheduling_on(guest)
         guest.run(f"echo 1 > {CGROUPS}/a/cpu.tag; echo 1 > {CGROUPS}/b/cpu.tag")
         make_tenants(guest, actions.STALLING)
+        poll_long_for_sockets(guest)
 
     def _round(self, cpus: int) -> None:
         """The swaps go on for as long as the disturbances do. The checks meet any scheduler."""

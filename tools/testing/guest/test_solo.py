@@ -13,6 +13,7 @@ from tools.testing.measure import (
     make_tenants,
     overlap,
     poll_long_for_halted_guests,
+    poll_long_for_sockets,
     progress,
     protect,
     protection_stats,
@@ -49,6 +50,17 @@ def test_a_core_goes_solo_for_those_who_would_stall(boot, patched):
         for reason in REASONS:
             tenants = sum(solo_times(guest, kind)[reason] for kind in STALLS)
             assert protection_stats(guest)[f"solo_{reason}_usec"] == pytest.approx(tenants, abs=9)
+
+
+@pytest.mark.parametrize("kind", ["busypoll", "vhost"])
+def test_a_poller_does_not_stall_the_task_that_it_polls_for(boot, patched, kind):
+    with boot(patched, ONE_CORE) as guest:
+        make_tenants(guest, "a")
+        poll_long_for_sockets(guest)
+        rounds, _ = progress(guest, kind, 1, "a", 1000)
+        assert sum(solo_times(guest, "a").values()) > 300_000
+        allow_solo(guest, False)
+        assert rounds > 5 * progress(guest, kind, 1, "a", 1000)[0]
 
 
 def test_only_the_tenant_that_needs_it_is_solo_and_only_for_so_long(boot):

@@ -10,13 +10,15 @@
  * weight    the same at nice -20 and 19
  * sqpoll    one submits requests to the other, which is io_uring's polling thread
  * haltpoll  one computes and signals, and the other is a vCPU that halts
- * busypoll  one computes and sends, and the other polls a socket without sleeping
+ * busypoll  one computes and sends, and the other polls a socket with SO_BUSY_POLL
+ * vhost     one computes and sends, and the other is vhost-net's polling worker
  * yield     both wait for their turn with sched_yield()
  * pipe      both make nothing but system calls
  * mixed     both compute, with a system call in between
  * phases    both change between system calls and computing, twice a second
  */
 #include <linux/io_uring.h>
+#include <poll.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -31,8 +33,10 @@
 #include <x86intrin.h>
 
 #include "nested.h"
+#include "vhost.h"
 
 #define CHUNK	20000	/* steps of compute() */
+#define POLL_US	20000
 
 /* Time is the TSC's, since reading any other clock may enter the kernel. */
 static unsigned long millisecond, begin, end;
@@ -53,6 +57,9 @@ static void compute(int steps)
 static void pin(int cpu)
 {
 	cpu_set_t set;
+
+	if (first_cpu < 0)
+		return;
 
 	CPU_ZERO(&set);
 	CPU_SET(cpu, &set);
@@ -148,6 +155,12 @@ static void round_send(void)
 	send(sockets[0], "", 1, MSG_DONTWAIT);
 }
 
+static void round_transmit(void)
+{
+	compute(CHUNK);
+	vhost_send();
+}
+
 /* All slots of the ring name its first request, which is zeroed, and so does nothing. */
 static void round_submit(void)
 {
@@ -213,10 +226,24 @@ static void halt(void)
 				     MAP_SHARED | MAP_ANONYMOUS, -1, 0));
 }
 
+/* How long poll() spins is up to net.core.busy_poll. */
 static void poll_socket(void)
 {
-	for (char byte;;)
-		recv(sockets[1], &byte, 1, MSG_DONTWAIT);
+	char byte;
+
+	if (setsockopt(sockets[1], SOL_SOCKET, SO_BUSY_POLL, &(int){ POLL_US }, sizeof(int)))
+		err(1, "SO_BUSY_POLL");
+
+	while (poll(&(struct pollfd){ sockets[1], POLLIN }, 1, -1) > 0)
+		recv(sockets[1], &byte, 1, 0);
+	err(1, "poll");
+}
+
+static void start_worker(void)
+{
+	pin(0);
+	vhost_start(POLL_US);
+	pin(first_cpu);
 }
 
 static const struct kind {
@@ -231,6 +258,7 @@ static const struct kind {
 	{ "sqpoll", round_submit, (void (*)(void))pause },
 	{ "haltpoll", round_signal, halt },
 	{ "busypoll", round_send, poll_socket },
+	{ "vhost", round_transmit, (void (*)(void))pause, start_worker },
 	{ "yield", round_yield },
 	{ "pipe", round_pipe },
 	{ "mixed", round_mixed },
@@ -240,8 +268,7 @@ static const struct kind {
 
 static void *run_second(void *unused)
 {
-	if (first_cpu >= 0)
-		pin(0);
+	pin(0);
 	if (kind->disturb)
 		kind->disturb();
 	else
@@ -267,8 +294,7 @@ int main(int argc, char **argv)
 		err(1, "socketpair");
 
 	first_cpu = atoi(argv[2]);
-	if (first_cpu >= 0)
-		pin(first_cpu);
+	pin(first_cpu);
 	begin = __rdtsc();
 	usleep(100000);
 	millisecond = (__rdtsc() - begin) / 100;
