@@ -26,6 +26,14 @@
  * And it looks at its own mark after it has looked at the siblings, since one
  * of them may have made a pick and left.
  *
+ * Alone on the core
+ *
+ * While all its siblings are IDLE, a CPU stays UNTRUSTED through its system
+ * calls, and does nothing on entry or exit. No sibling gets to untrusted code
+ * without first going INSIDE and kicking it. The kick, like any interrupt and
+ * any pick, makes it publish its true place, and nobody leaves before that.
+ * Strict mode cannot have this, as it would wait for a CPU that is in the kernel.
+ *
  * Progress
  *
  * A CPU that waits to leave is OUTSIDE, so two of them do not wait for each
@@ -50,7 +58,8 @@
 #define CORE_PROTECT_TIMEOUT	(100 * NSEC_PER_MSEC)
 
 enum core_place {
-	CORE_OUTSIDE,		/* idle, paused, or in a place that the mode leaves out */
+	CORE_OUTSIDE,		/* paused, or in a place that the mode leaves out */
+	CORE_IDLE,		/* outside too, and running the idle task */
 	CORE_INSIDE,		/* in the kernel */
 	CORE_TRUSTED,		/* in the user or guest code of a trusted task */
 	CORE_UNTRUSTED,		/* in that of an untrusted one */
@@ -67,6 +76,7 @@ struct core_protect_shared {
 struct core_protect_local {
 	unsigned int		way;		/* how the task context got in */
 	unsigned int		sibling_exits;
+	bool			alone;		/* see "Alone on the core" above */
 	u64			paused_ns;
 	u64			nr_pauses;
 	u64			nr_kicks;
@@ -89,7 +99,7 @@ static DEFINE_PER_CPU(struct core_protect_local, core_protect_local) = {
 DEFINE_STATIC_KEY_FALSE(core_protect_key);
 EXPORT_SYMBOL_GPL(core_protect_key);
 
-/* The mode in force. It is 0, and every CPU OUTSIDE, while the key changes. */
+/* The mode in force. It is 0, and every CPU outside, while the key changes. */
 static unsigned int core_protect_mode __read_mostly;
 
 static enum core_place core_place_of(int cpu)
@@ -101,6 +111,8 @@ static void core_protect_publish(enum core_place place)
 {
 	struct core_protect_shared *own = this_cpu_ptr(&core_protect_shared);
 
+	__this_cpu_write(core_protect_local.alone, false);
+
 	if (own->place == CORE_INSIDE)
 		WRITE_ONCE(own->exits, own->exits + 1);
 
@@ -110,14 +122,17 @@ static void core_protect_publish(enum core_place place)
 
 static void core_protect_go_outside(void)
 {
-	if (__this_cpu_read(core_protect_shared.place) == CORE_OUTSIDE)
+	enum core_place from = __this_cpu_read(core_protect_shared.place);
+	enum core_place to = is_idle_task(current) ? CORE_IDLE : CORE_OUTSIDE;
+
+	if (from == to)
 		return;
 
 	/* This CPU does not pass the exit code, which would do that. */
-	if (arch_core_clear_buffers())
+	if (from != CORE_OUTSIDE && from != CORE_IDLE && arch_core_clear_buffers())
 		__this_cpu_inc(core_protect_local.nr_clears);
 
-	core_protect_publish(CORE_OUTSIDE);
+	core_protect_publish(to);
 }
 
 static void core_protect_await(int cpu)
@@ -153,6 +168,8 @@ static void core_protect_go_inside(unsigned int mode)
 	if (own->place == CORE_INSIDE)
 		return;
 
+	__this_cpu_write(core_protect_local.alone, false);
+
 	/* See "Ordering" above. */
 	smp_store_mb(own->place, CORE_INSIDE);
 
@@ -184,7 +201,9 @@ static void core_protect_move(unsigned int ways)
 void __core_protect_enter(unsigned int way)
 {
 	__this_cpu_write(core_protect_local.way, way);
-	core_protect_move(way);
+
+	if (way != CORE_PROTECT_SYSCALL || !__this_cpu_read(core_protect_local.alone))
+		core_protect_move(way);
 }
 EXPORT_SYMBOL_GPL(__core_protect_enter);
 
@@ -255,6 +274,22 @@ static bool core_protect_blocked(void)
 	}
 
 	return false;
+}
+
+/* Only if all ways are protected does a sibling always go INSIDE when it ceases to be IDLE. */
+static bool core_protect_is_alone(void)
+{
+	int cpu, self = smp_processor_id();
+
+	if (READ_ONCE(core_protect_mode) != CORE_PROTECT_WAYS)
+		return false;
+
+	for_each_cpu(cpu, cpu_smt_mask(self)) {
+		if (cpu != self && core_place_of(cpu) != CORE_IDLE)
+			return false;
+	}
+
+	return true;
 }
 
 /**
@@ -386,11 +421,18 @@ static void core_protect_pause(bool guest, unsigned long work)
  */
 bool core_protect_leave(bool guest, unsigned long work)
 {
+	if (!guest && __this_cpu_read(core_protect_local.alone))
+		return true;
+
 	while (!core_protect_try_leave(guest)) {
 		core_protect_pause(guest, work);
 		if (read_thread_flags() & work)
 			return false;
 	}
+
+	/* If this is UNTRUSTED, it is past the barrier in "Ordering" above. */
+	if (!guest && __this_cpu_read(core_protect_shared.place) == CORE_UNTRUSTED)
+		__this_cpu_write(core_protect_local.alone, core_protect_is_alone());
 
 	return true;
 }
@@ -434,8 +476,10 @@ static void core_protect_switch(unsigned int mode)
 
 	scoped_guard(preempt) {
 		WRITE_ONCE(core_protect_mode, mode);
-		scoped_guard(irqsave)
+		scoped_guard(irqsave) {
+			__this_cpu_write(core_protect_local.alone, false);
 			__core_protect_enter(CORE_PROTECT_SYSCALL);
+		}
 
 		/* The end of an interrupt makes each of the others publish its place. */
 		kick_all_cpus_sync();

@@ -28,6 +28,9 @@
 #define CORE_SOLO_MIN_PERIOD	(8 * NSEC_PER_MSEC)
 #define CORE_SOLO_MAX_PERIOD	(128 * NSEC_PER_MSEC)
 
+/* Passing the core to a sibling costs more than a switch on one CPU, so peers do it seldom. */
+#define CORE_SOLO_TURN		(10 * NSEC_PER_MSEC)
+
 /* A core forgets the tenant that has been away from it the longest. */
 #define CORE_SOLO_TENANTS	16
 
@@ -42,7 +45,10 @@ struct core_solo_tenant {
 
 struct core_solo {
 	u64			stamp;
+	u64			turn_start;
+	u64			turn_end;	/* until then, the tick leaves the runner alone */
 	struct rq		*runner;	/* the one CPU that runs, if the core is solo */
+	struct rq		*last_runner;
 	struct rq		*yielder;
 	struct core_solo_tenant	tenants[CORE_SOLO_TENANTS];
 };
@@ -209,6 +215,34 @@ static struct task_struct *core_solo_pass_on(struct task_struct *max)
 	return max;
 }
 
+/*
+ * For how long @max may keep the core from its siblings. The claims make up for
+ * a long turn. But a task that stalls or outranks @max, or is no peer of it, is
+ * owed its turn on time.
+ */
+static u64 core_solo_turn(struct core_solo_tenant *tenant, struct task_struct *max)
+{
+	int cpu;
+
+	if (tenant->reason != CORE_SOLO_COST)
+		return 0;
+
+	for_each_core_cpu(cpu, task_rq(max)) {
+		struct task_struct *p = cpu_rq(cpu)->core_pick;
+
+		if (p != max && !is_task_rq_idle(p) && !core_solo_peers(max, p))
+			return 0;
+	}
+
+	return CORE_SOLO_TURN;
+}
+
+/* Should the tick let @rq go on, although it forces a sibling idle? */
+bool core_solo_keeps_turn(struct rq *rq)
+{
+	return core_solo_runs(rq) && (s64)(core_solo_of(rq)->turn_end - rq_clock(rq)) > 0;
+}
+
 /**
  * core_solo_pick - decide whether the core runs one thread
  * @rq: the CPU that makes the core-wide pick
@@ -229,6 +263,12 @@ struct task_struct *core_solo_pick(struct rq *rq, struct task_struct *max)
 
 	if (task_rq(max) == yielder)
 		max = core_solo_pass_on(max);
+
+	/* A pick that changes nothing does not prolong the turn. */
+	if (task_rq(max) != solo->last_runner)
+		solo->turn_start = solo->stamp;
+	solo->turn_end = solo->turn_start + core_solo_turn(tenant, max);
+	solo->last_runner = task_rq(max);
 
 	WRITE_ONCE(solo->runner, task_rq(max));
 

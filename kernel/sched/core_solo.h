@@ -24,6 +24,7 @@ u64 core_solo_time(int cpu, enum core_solo_reason reason);
 /* Call these only if sched_core_enabled(). */
 bool core_solo_runs(struct rq *rq);
 bool core_solo_excludes(struct rq *rq);
+bool core_solo_keeps_turn(struct rq *rq);
 int core_solo_place(struct task_struct *p, int cpu);
 bool core_solo_update(struct rq *rq);
 struct task_struct *core_solo_pick(struct rq *rq, struct task_struct *max);
@@ -34,6 +35,7 @@ void core_solo_yield(struct rq *rq);
 
 static inline bool core_solo_runs(struct rq *rq) { return false; }
 static inline bool core_solo_excludes(struct rq *rq) { return false; }
+static inline bool core_solo_keeps_turn(struct rq *rq) { return false; }
 static inline int core_solo_place(struct task_struct *p, int cpu) { return cpu; }
 static inline bool core_solo_update(struct rq *rq) { return false; }
 static inline void core_solo_tick(struct rq *rq) { }

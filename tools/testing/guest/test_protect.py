@@ -75,6 +75,13 @@ def test_a_spinner_stands_still_beside_the_kernel(boot, spinner):
         assert protection_stats(guest)["timeouts"] == 0
 
 
+def test_a_task_that_wakes_up_beside_a_system_call_waits_for_its_end(boot):
+    """The caller had the core to itself when it entered, so it has not said that it did."""
+    with boot("default", ONE_CORE) as guest:
+        make_tenants(guest, "a")
+        check_pauses(guest, "lone-syscall", "napper")
+
+
 @pytest.mark.slow
 def test_kvm_fast_path_and_time_outs(boot, module):
     with boot("lockdep", ONE_CORE, files=[module("lockdep", "hardware")]) as guest:

@@ -77,12 +77,12 @@ inline publish(value)
 #endif
 }
 
-inline go_outside()
+inline go_outside(where)
 {
 #ifndef NO_CLEAR
 	uncleared[self] = false;
 #endif
-	store(OUTSIDE)
+	store(where)
 }
 
 /* core_protect_go_inside(), and then the kernel's work. */
@@ -143,6 +143,21 @@ inline look()
 	}
 }
 
+/* core_protect_is_alone() */
+inline look_for_company()
+{
+#ifdef STRICT
+	skip
+#else
+	alone = true;
+#ifndef NO_IDLE_CHECK
+	for (cpu : 0 .. CPUS - 1) {
+		alone = alone && (cpu == self || place[cpu] == IDLE)
+	}
+#endif
+#endif
+}
+
 /* pick_next_task(), under the core-wide lock */
 inline schedule()
 {
@@ -184,11 +199,11 @@ inline flush()
 proctype sibling(byte self)
 {
 	byte cpu, entries, seen;
-	bool blocked, inside;
+	bool blocked, inside, alone;
 	bool fresh;	/* it has entered of its own accord, and may pick anew */
 
 idle:
-	go_outside();
+	go_outside(IDLE);
 	at_rest[self] = true;
 	if
 	:: atomic { kick[self] -> at_rest[self] = false }; take_kick(); goto idle
@@ -211,6 +226,7 @@ in_kernel:
 #endif
 
 leave:	/* core_protect_try_leave(), with interrupts off */
+	alone = false;
 	if
 	:: runs[self] == HOST -> store(TRUSTED); goto user
 	:: else
@@ -224,13 +240,13 @@ leave:	/* core_protect_try_leave(), with interrupts off */
 	blocked = blocked || marked[self];
 #endif
 	if
-	:: !blocked -> flush(); goto user
+	:: !blocked -> flush(); look_for_company(); goto user
 	:: else
 	fi;
 
 pause:	/* core_protect_pause(), with interrupts on */
 #ifndef NO_OUTSIDE_WAIT
-	go_outside();
+	go_outside(OUTSIDE);
 #endif
 	do
 	:: kick[self] -> take_kick(); goto pause
@@ -256,6 +272,14 @@ user:
 	:: atomic { marked[self] -> in_user[self] = false; at_rest[self] = false };
 		enter();
 		goto in_kernel
+	:: atomic { alone && SPARE -> entries++; in_user[self] = false; at_rest[self] = false }
+	fi;
+
+	/* A system call that has published nothing. It may keep interrupts off throughout. */
+	in_body[self] = true;
+	if
+	:: kick[self] -> take_kick(); goto in_kernel
+	:: in_body[self] = false; goto user
 	fi
 }
 

@@ -7,7 +7,8 @@
  * and twice more half a millisecond apart. This prints in how many rounds the
  * counter moved in the first half, and in how many in the second.
  *
- * SPINNER is "user", "guest", or "exits" for a guest that keeps writing an MSR.
+ * SPINNER is "user", "guest", "exits" for a guest that keeps writing an MSR, or
+ * "napper" for one that often sleeps for half a millisecond.
  */
 #include <bpf/libbpf.h>
 #include <linux/io_uring.h>
@@ -22,6 +23,8 @@
 
 #include "nested.h"
 #include "linger.h"
+
+#define BETWEEN_NAPS	(1 << 20)
 
 static volatile struct watch *watch;
 
@@ -48,8 +51,10 @@ static pid_t start(int cpu, const char *kind, void *counter)
 		nested_run(NESTED_SPIN, counter);
 	if (!strcmp(kind, "exits"))
 		nested_run(NESTED_EXITS, counter);
-	for (;;)
-		++*(volatile __u64 *)counter;
+	for (bool naps = !strcmp(kind, "napper");;) {
+		if (++*(volatile __u64 *)counter % BETWEEN_NAPS == 0 && naps)
+			usleep(500);
+	}
 }
 
 static void *new_page(void)
@@ -61,6 +66,14 @@ static void enter_syscall(void)
 {
 	watch->armed = 1;
 	syscall(SYS_getppid);
+}
+
+/* The napper's CPU is idle at the entry, and wakes up during the probe. */
+static void enter_syscall_alone(void)
+{
+	for (int still = 0; still < BETWEEN_NAPS / 32;)
+		still = watch->counter % BETWEEN_NAPS ? 0 : still + 1;
+	enter_syscall();
 }
 
 static void enter_exception(void)
@@ -144,6 +157,7 @@ static const struct entry {
 	void (*enter)(void);
 } entries[] = {
 	{ "syscall", "__x64_sys_getppid", enter_syscall },
+	{ "lone-syscall", "__x64_sys_getppid", enter_syscall_alone },
 	{ "exception", "shmem_fault", enter_exception },
 	{ "irq", "timerfd_tmrproc", enter_irq },
 	{ "idle-irq", "timerfd_tmrproc", enter_irq_in_idle },

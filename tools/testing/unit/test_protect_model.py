@@ -16,6 +16,7 @@ from scripts.linux import ROOT
         ("", "overlap_is_ending comes_to_rest", "never_overlaps"),
         ("STRICT", "never_overlaps comes_to_rest", ""),
         ("STRICT NO_BARRIER", "", "never_overlaps"),
+        ("NO_IDLE_CHECK", "", "overlap_is_ending"),
         ("NO_KICK_WAIT", "", "comes_to_rest"),
         ("NO_OUTSIDE_WAIT", "", "comes_to_rest"),
         ("STRICT NO_PUBLISH_FIRST", "", "comes_to_rest"),
