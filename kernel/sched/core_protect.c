@@ -111,10 +111,10 @@ static void core_protect_publish(enum core_place place)
 {
 	struct core_protect_shared *own = this_cpu_ptr(&core_protect_shared);
 
-	__this_cpu_write(core_protect_local.alone, false);
-
-	if (own->place == CORE_INSIDE)
+	/* A CPU that was alone has been in the kernel without saying so. */
+	if (own->place == CORE_INSIDE || __this_cpu_read(core_protect_local.alone))
 		WRITE_ONCE(own->exits, own->exits + 1);
+	__this_cpu_write(core_protect_local.alone, false);
 
 	/* The kernel's work comes first. Pairs with the barrier in core_protect_try_leave(). */
 	smp_store_release(&own->place, place);

@@ -28,9 +28,6 @@
 #define CORE_SOLO_MIN_PERIOD	(8 * NSEC_PER_MSEC)
 #define CORE_SOLO_MAX_PERIOD	(128 * NSEC_PER_MSEC)
 
-/* Passing the core to a sibling costs more than a switch on one CPU, so peers do it seldom. */
-#define CORE_SOLO_TURN		(10 * NSEC_PER_MSEC)
-
 /* A core forgets the tenant that has been away from it the longest. */
 #define CORE_SOLO_TENANTS	16
 
@@ -215,26 +212,43 @@ static struct task_struct *core_solo_pass_on(struct task_struct *max)
 	return max;
 }
 
+/* The part of its CPU's weight that comes from the fair task @p. Never 0. */
+static u64 core_solo_weight(struct task_struct *p)
+{
+	u64 weight = p->se.load.weight;
+
+#ifdef CONFIG_FAIR_GROUP_SCHED
+	for (struct sched_entity *se = p->se.parent; se; se = se->parent)
+		weight = div64_ul(weight * se->load.weight, max(se->my_q->load.weight, 1UL));
+#endif
+
+	return weight ?: 1;
+}
+
 /*
- * For how long @max may keep the core from its siblings. The claims make up for
- * a long turn. But a task that stalls or outranks @max, or is no peer of it, is
- * owed its turn on time.
+ * For how long @max may keep the core from its siblings. Passing it on costs more
+ * than a switch on one CPU, so equals do that as seldom as the claims allow. A
+ * task that is stalled by @max, or is not its equal, is owed its turn on time.
  */
 static u64 core_solo_turn(struct core_solo_tenant *tenant, struct task_struct *max)
 {
 	int cpu;
 
-	if (tenant->reason != CORE_SOLO_COST)
+	if (tenant->reason != CORE_SOLO_COST || max->sched_class != &fair_sched_class)
 		return 0;
 
 	for_each_core_cpu(cpu, task_rq(max)) {
 		struct task_struct *p = cpu_rq(cpu)->core_pick;
 
-		if (p != max && !is_task_rq_idle(p) && !core_solo_peers(max, p))
+		if (p == max || p == cpu_rq(cpu)->idle)
+			continue;
+
+		if (!core_solo_peers(max, p) || core_solo_weight(p) > 2 * core_solo_weight(max))
 			return 0;
 	}
 
-	return CORE_SOLO_TURN;
+	/* It ends at a tick, and a claim is charged no more than the lead at a time. */
+	return core_claim_max_lead() - TICK_NSEC;
 }
 
 /* Should the tick let @rq go on, although it forces a sibling idle? */
@@ -299,19 +313,6 @@ void core_solo_yield(struct rq *rq)
 {
 	if (core_solo_runs(rq))
 		core_solo_of(rq)->yielder = rq;
-}
-
-/* The part of its CPU's weight that comes from the fair task @p. Never 0. */
-static u64 core_solo_weight(struct task_struct *p)
-{
-	u64 weight = p->se.load.weight;
-
-#ifdef CONFIG_FAIR_GROUP_SCHED
-	for (struct sched_entity *se = p->se.parent; se; se = se->parent)
-		weight = div64_ul(weight * se->load.weight, max(se->my_q->load.weight, 1UL));
-#endif
-
-	return weight ?: 1;
 }
 
 /*
