@@ -160,6 +160,7 @@ int core_solo_place(struct task_struct *p, int cpu)
 {
 	struct rq *runner = READ_ONCE(core_solo_of(cpu_rq(cpu))->runner);
 
+	/* Without the core's lock, a stale key only makes for a worse choice of CPU. */
 	if (runner && task_has_core_key(p, data_race(runner->core->core_key)) &&
 	    cpumask_test_cpu(cpu_of(runner), p->cpus_ptr) && cpus_share_cache(cpu, cpu_of(runner)))
 		return cpu_of(runner);

@@ -2,9 +2,10 @@
 #ifndef _ASM_X86_CORE_PROTECT_H
 #define _ASM_X86_CORE_PROTECT_H
 
-#include <asm/cpufeature.h>
+#include <linux/cpufeature.h>
+#include <linux/processor.h>
+
 #include <asm/nospec-branch.h>
-#include <asm/processor.h>
 
 /* Can one thread of this CPU sample what its sibling loads or stores? */
 static inline bool arch_core_leaks(void)
