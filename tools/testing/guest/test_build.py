@@ -315,9 +315,10 @@ def test_boundary(stock):
         r"is external and cannot be edited",
         r"idle tasks never return from it \(do_idle -> cpuidle_idle_call\)",
     )
-    sleeper = json.loads(plugsched("boundary", stock.path, "set_cpus_allowed_ptr", "--json"))
+    name = "__set_cpus_allowed_ptr_locked"
+    sleeper = json.loads(plugsched("boundary", stock.path, name, "--json"))
     assert (sleeper["class"], sleeper["editable"]) == ("external", True)
-    assert sleeper["chain"][0] == "set_cpus_allowed_ptr" and len(sleeper["chain"]) > 2
+    assert sleeper["chain"][0] == name and len(sleeper["chain"]) > 2
     assert "Did you mean update_curr" in try_plugsched("boundary", stock.path, "update_cur").stderr
 
 

@@ -112,12 +112,14 @@ def test_a_pause_is_stolen_from_the_task(boot):
         make_cgroups(guest, "pod")
         make_tenants(guest, "pod/a")
         protect(guest, "on")
+        # An idle CPU has no tick that would end the throttling of perf's interrupts.
+        guest.run("sysctl -qw kernel.perf_event_max_sample_rate=100000000")
         start(guest, "load interrupts 1")
         start(guest, "taskset 2 load spin 1", "pod/a")
 
         def billed_share_of_pauses():
-            times = f"awk '/usage|paused/ {{ print $2 }}' {CGROUPS}/pod/cpu.stat"
-            read = f"cut -d' ' -f1 /proc/uptime; {times}"
+            times = "NR == 1 { print $1 } /usage|paused/ { print $2 }"
+            read = f"awk '{times}' /proc/uptime {CGROUPS}/pod/cpu.stat"
             numbers = list(map(float, guest.run(f"{read}; sleep 3; {read}").split()))
             seconds, usage, paused = (b - a for a, b in zip(numbers[:3], numbers[3:], strict=True))
             assert paused > 0.1e6 * seconds
