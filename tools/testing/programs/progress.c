@@ -164,8 +164,8 @@ static void round_transmit(void)
 /* All slots of the ring name its first request, which is zeroed, and so does nothing. */
 static void round_submit(void)
 {
-	static struct io_uring_params p = { .flags = IORING_SETUP_SQPOLL | IORING_SETUP_SQ_AFF };
 	static atomic_uint *words;
+	static struct io_uring_params p = { .flags = IORING_SETUP_SQPOLL | IORING_SETUP_SQ_AFF };
 	static int ring;
 
 	if (!ring) {

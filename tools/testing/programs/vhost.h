@@ -15,12 +15,11 @@
 static struct {
 	struct vring_desc	descriptors[VHOST_SLOTS];
 	struct {
-		__u16		flags;
-		_Atomic __u16	index;
+		atomic_ushort	flags, index;
 		__u16		slots[VHOST_SLOTS];
 	} sent;
 	struct {
-		_Atomic __u16	flags, index;
+		atomic_ushort	flags, index;
 		struct vring_used_elem slots[VHOST_SLOTS];
 	} done;
 	char			packet[64];
