@@ -29,7 +29,7 @@ def linux(tmp_path):
 @pytest.fixture
 def root(tmp_path):
     """A copy of the series."""
-    for directory in ("kernel", "Documentation", "include", "tools/testing/selftests"):
+    for directory in ("arch", "kernel", "Documentation", "include", "tools/testing/selftests"):
         shutil.copytree(ROOT / directory, tmp_path / "root" / directory)
     shutil.copy(ROOT / "Kconfig", tmp_path / "root")
     return tmp_path / "root"

@@ -26,7 +26,7 @@ def test_another_distribution_is_told_what_is_missing(tmp_path):
 
 def test_help_names_every_target():
     (targets,) = re.findall(r"^\.PHONY: (.*)", (ROOT / "Makefile").read_text(), re.MULTILINE)
-    listed = re.findall(r"^  ([a-z]+) ", host.run("make", "-s", "help", cwd=ROOT), re.MULTILINE)
+    listed = re.findall(r"^  ([a-z-]+) ", host.run("make", "-s", "help", cwd=ROOT), re.MULTILINE)
     assert sorted(listed) == sorted(targets.split())
 
 
