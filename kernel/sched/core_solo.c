@@ -196,6 +196,14 @@ static struct task_struct *core_solo_pass_on(struct task_struct *max)
 	struct core_claim *own = core_claim_of(rq);
 	int cpu;
 
+	/*
+	 * A fair task's yield moves it only within its own queue. Whoever waits outside
+	 * of that, in another cgroup or for the fair server to finish, gets the CPU only
+	 * by the time that @max uses. So @max has to use it.
+	 */
+	if (max->sched_class == &fair_sched_class && task_cfs_rq(max)->nr_running != rq->nr_running)
+		return max;
+
 	for_each_core_cpu_wrap(cpu, rq) {
 		struct task_struct *p = cpu_rq(cpu)->core_pick;
 		u64 vruntime = core_claim_of(cpu_rq(cpu))->vruntime;
@@ -229,7 +237,8 @@ static u64 core_solo_weight(struct task_struct *p)
 /*
  * For how long @max may keep the core from its siblings. Passing it on costs more
  * than a switch on one CPU, so equals do that as seldom as the claims allow. A
- * task that is stalled by @max, or is not its equal, is owed its turn on time.
+ * sibling whose next task is stalled by @max, or is not its equal, is owed its
+ * turn on time.
  */
 static u64 core_solo_turn(struct core_solo_tenant *tenant, struct task_struct *max)
 {

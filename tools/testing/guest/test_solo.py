@@ -106,6 +106,19 @@ def test_a_yield_reaches_the_sibling_of_a_solo_core(boot):
         assert rounds > 1000
 
 
+def test_a_yield_does_not_give_away_the_turn_of_a_neighbour(boot):
+    """The neighbour is due half of the core. With each yield passed on, it gets under a tenth."""
+    with boot("default", ONE_CORE) as guest:
+        make_tenants(guest, "a")
+        make_cgroups(guest, "neighbour")
+        start(guest, "taskset 1 load spin 1", "a")
+        start(guest, "taskset 2 load yield 1", "a")
+        guest.run("sleep 1")
+        assert sum(solo_times(guest, "a").values()) > 300_000
+        guest.run(f"spawn {CGROUPS}/neighbour taskset 2 load spin 1 3")
+        assert cpu_stat(guest, "neighbour")["usage_usec"] > 0.35 * 3e6
+
+
 def test_a_pause_is_stolen_from_the_task(boot):
     """The interrupts of an idle sibling pause a spinner, which has a CPU to itself."""
     with boot("default", ONE_CORE) as guest:
