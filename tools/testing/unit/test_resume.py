@@ -28,7 +28,7 @@ def test_only_what_has_passed_is_left_out(tmp_path):
     (tmp_path / "test_all.py").write_text(TESTS)
 
     def run():
-        env = {"PYTHONPATH": str(ROOT), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+        env = {"PYTHONPATH": str(ROOT), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": ""}
         done = host.attempt(sys.executable, "-m", "pytest", "-q", cwd=tmp_path, env=env)
         return done.returncode, done.stdout
 
