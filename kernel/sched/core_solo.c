@@ -99,9 +99,12 @@ u64 core_solo_time(int cpu, enum core_solo_reason reason)
 	return READ_ONCE(per_cpu(core_solo_ns[reason], cpu));
 }
 
-static void core_solo_account(struct rq *rq, enum core_solo_reason reason, u64 time)
+static void core_solo_account(struct rq *rq, struct core_solo_tenant *tenant, u64 time)
 {
-	if (rq->curr == rq->idle)
+	enum core_solo_reason reason = tenant->reason;
+
+	/* After a sibling's pick, @rq runs its old task until the IPI arrives. */
+	if (!task_has_core_key(rq->curr, tenant->key))
 		return;
 
 	per_cpu(core_solo_ns[reason], cpu_of(rq)) += time;
@@ -128,7 +131,7 @@ static struct core_solo_tenant *core_solo_advance(struct rq *rq)
 	tenant->last_run = solo->stamp;
 
 	if (solo->runner) {
-		core_solo_account(solo->runner, tenant->reason, time);
+		core_solo_account(solo->runner, tenant, time);
 		tenant->left -= min(tenant->left, time);
 	} else {
 		tenant->debt -= min(tenant->debt, time / CORE_SOLO_TOLERANCE);
