@@ -28,8 +28,10 @@ def _compile(target: Target, stage: Path, goals: list[str], keep: Iterable[str] 
     (stage / "include").mkdir(exist_ok=True)
     shutil.copy(RUNTIME / "plugsched.h", stage / "include")
     (stage / "Kbuild").write_text(f"obj-y += {scope}/\nsubdir-ccflags-y += {' '.join(flags)}\n")
+    # MODULE_LICENSE() records this path, which would otherwise differ from stage to stage.
+    modfile = "modfile=$(patsubst $(KBUILD_EXTMOD)/%,%,$(addprefix $(obj)/,$(__modname)))"
     # objtool runs later, once, over what is extracted.
-    arguments = ("KBUILD_BUILTIN=1", "OBJECT_FILES_NON_STANDARD=y", *goals)
+    arguments = ("KBUILD_BUILTIN=1", "OBJECT_FILES_NON_STANDARD=y", modfile, *goals)
     warnings = target.make(stage, *arguments, failure=f"{scope} does not compile.")
     print(warnings, end="", file=sys.stderr)
 
