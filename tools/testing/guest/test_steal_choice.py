@@ -9,6 +9,7 @@ from tools.testing.measure import (
     CGROUPS,
     FEATURES,
     TRACING,
+    cpu_stat,
     make_cgroups,
     make_tenants,
     run_times,
@@ -39,6 +40,16 @@ def choices(guest, thief, waiting, cgroup=""):
     return first
 
 
+def choices_while_throttled(guest, thief, waiting, cgroup):
+    """A new period may free the group for a moment, which is when throttled_usec grows."""
+    for _ in range(10):
+        before = cpu_stat(guest, cgroup)["throttled_usec"]
+        first = choices(guest, thief, waiting)
+        if cpu_stat(guest, cgroup)["throttled_usec"] == before:
+            return first
+    pytest.fail("The group never stayed throttled for long enough.")
+
+
 def grown(guest, feature, command):
     guest.run(f"echo {feature} > {FEATURES}")
     before = schedstats(guest)
@@ -57,7 +68,7 @@ def test_idle_throttled_and_big_tasks(boot, module):
 
         assert set() < choices(guest, 1, idle + normal) <= set(normal)
         assert choices(guest, 1, idle)
-        assert not choices(guest, 1, [throttled])
+        assert not choices_while_throttled(guest, 1, [throttled], "throttled")
 
         guest.run("killall -9 load")
         big = [spinner(guest, 0), spinner(guest, 0)]

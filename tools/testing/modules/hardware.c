@@ -89,9 +89,23 @@ static void send_if_idle(int cpu)
 		send_reschedule(cpu);
 }
 
+/* What the IPI would have done. Without it, cond_resched() never sees the request. */
+static int deliver(struct kprobe *probe, struct pt_regs *regs)
+{
+	preempt_fold_need_resched();
+
+	return 0;
+}
+
 static int slow_ipi_set(const char *text, const struct kernel_param *kp)
 {
-	send_reschedule = send_reschedule ?: smp_ops.smp_send_reschedule;
+	static struct kprobe probe = { .symbol_name = "sched_tick", .pre_handler = deliver };
+	int error = register_kprobe(&probe);
+
+	if (error)
+		return error;
+
+	send_reschedule = smp_ops.smp_send_reschedule;
 	smp_store_release(&smp_ops.smp_send_reschedule, send_if_idle); /* after that pointer */
 
 	return 0;
