@@ -82,7 +82,7 @@ def test_runnable_tasks_are_inspected_beneath_hooked_returns(swap_guest):
         assert report["task"] == f"{inside} chrt"
         assert report["obstacle"].startswith("inside plug.witness_wait")
 
-        guest.run(f"sysctl -w kernel.sched_test=0; taskset -p 1 {inside}")
+        guest.run(f"taskset -p 1 {inside}; sysctl -w kernel.sched_test=0")
         guest.run("echo 10000 > /sys/module/witness/parameters/timeout_ms")
         # After its teardown hook, the witness waits for Tasks RCU, and so for that task to run.
         start(guest, f"sh -c 'echo 0 > {witness.path('enabled')}'")
