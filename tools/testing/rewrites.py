@@ -33,6 +33,10 @@ class Subject:
         return found[0] if len(found) == 1 else None
 
 
+def _without_inline(definition: re.Match[str]) -> str:
+    return re.sub(r"\b(__always_|no)?inline\s", "", definition.group(1), count=1)
+
+
 def _rename(source: Source, subject: Subject, definition: re.Match[str]) -> None:
     """Fields of that name and strings are left alone."""
     for path in source.directory.glob("*.[ch]"):
@@ -41,7 +45,7 @@ def _rename(source: Source, subject: Subject, definition: re.Match[str]) -> None
 
 
 def _drop_static(source: Source, subject: Subject, definition: re.Match[str]) -> None:
-    source.replace(subject.file, definition.group(), definition.group(1).replace("inline ", ""))
+    source.replace(subject.file, definition.group(), _without_inline(definition))
 
 
 def _comment(source: Source, subject: Subject, definition: re.Match[str]) -> None:
@@ -51,7 +55,7 @@ def _comment(source: Source, subject: Subject, definition: re.Match[str]) -> Non
 
 
 def _toggle_inline(source: Source, subject: Subject, definition: re.Match[str]) -> None:
-    plain = re.sub(r"\b(__always_|no)?inline\s", "", definition.group(1), count=1)
+    plain = _without_inline(definition)
     is_marked = plain != definition.group(1)
     source.replace(
         subject.file, definition.group(), f"static {'' if is_marked else 'inline '}{plain}"
@@ -59,7 +63,7 @@ def _toggle_inline(source: Source, subject: Subject, definition: re.Match[str]) 
 
 
 def _add_noinline(source: Source, subject: Subject, definition: re.Match[str]) -> None:
-    plain = re.sub(r"\b(__always_|no)?inline\s", "", definition.group(1), count=1)
+    plain = _without_inline(definition)
     source.replace(subject.file, definition.group(), f"static noinline {plain}")
 
 
