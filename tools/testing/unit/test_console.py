@@ -47,9 +47,9 @@ def test_only_an_int3_that_comes_first_is_the_emulators_fault():
 
 
 @pytest.mark.parametrize(
-    ("fault", "runs"), [(EmulatorFault, ["tcg", "tcg-single"]), (Panicked, ["tcg"])]
+    ("fault", "runs"), [(EmulatorFault, [*3 * ["tcg"], "tcg-single"]), (Panicked, ["tcg"])]
 )
-def test_only_that_fault_is_rerun_and_only_once(fault, runs, monkeypatch):
+def test_only_that_fault_is_rerun_and_at_last_on_one_thread(fault, runs, monkeypatch):
     monkeypatch.setenv("SCHEDKIT_ACCEL", "tcg")
     seen = []
 

@@ -184,10 +184,15 @@ def boot(
 
 
 def once_more_on_emulator_fault(scenario: Callable[[], T]) -> T:
-    """Run `scenario`. Rerun it on one emulator thread after QEMU's int3 fault, and only then."""
-    try:
-        return scenario()
-    except EmulatorFault as fault:
-        print(f"Rerunning on one thread after QEMU's int3 fault. {fault}", file=sys.__stderr__)
+    """Run `scenario`. Rerun it after QEMU's int3 fault, and only then.
+
+    One emulator thread is free of that fault. It is the last resort, because its CPUs
+    take turns, which fails any test that must see two of them run at once.
+    """
+    for rerun in ("Rerunning", "Rerunning", "Rerunning on one thread"):
+        try:
+            return scenario()
+        except EmulatorFault as fault:
+            print(f"{rerun} after QEMU's int3 fault. {fault}", file=sys.__stderr__)
     with patch.dict(os.environ, SCHEDKIT_ACCEL="tcg-single"):
         return scenario()
