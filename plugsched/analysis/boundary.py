@@ -51,6 +51,10 @@ def _pinned(kernel: Kernel) -> dict[Key, Why]:
         pinned.setdefault(
             key, Why("sleeping tasks have it on their stacks", (key.name, SCHEDULE.name))
         )
+    for key, atom in program.functions.items():
+        waits = [to.name for to in sorted(atom.callees()) if to.name in program.profile.waiting]
+        if waits and atom.unit in program.profile.scope.further_units:
+            pinned.setdefault(key, Why("tasks wait in it without limit", (key.name, waits[0])))
     pinned.pop(SCHEDULE, None)  # only its lower half stays; see schedule.py
     return pinned
 
@@ -141,7 +145,10 @@ def analyse(kernel: Kernel) -> Boundary:
 
     parked = {key: Why(reason) for key, reason in no_entry.items()}
     for key in found:
-        if not is_clone(key.name) and not profile.scope.holds(program.file(program.functions[key])):
+        atom = program.functions[key]
+        if atom.unit in profile.scope.further_units:
+            parked[key] = Why(f"it lies outside {profile.scope}")
+        elif not is_clone(key.name) and not profile.scope.is_home(program.file(atom)):
             parked[key] = Why(f"it comes from a header outside {profile.scope}")
     recurring = frozenset(select(program, profile.recurring))
     sleeping = frozenset(sleep.in_vmlinux(kernel, recurring))

@@ -8,7 +8,7 @@ from plugsched.analysis import differences as d
 from plugsched.arch.interface import LinePairs
 from plugsched.kernel.profile import LINUX_6_12, Profile
 from plugsched.objects.atoms import Atom, Key, Program
-from plugsched.objects.facts import Record
+from plugsched.objects.facts import Facts, Record, Side
 
 _SPARE_FIELD = re.compile(r"(^|[_.])(reserved|unused|pad(ding)?)\d*($|_)")
 
@@ -94,6 +94,33 @@ def _record_problem(old: Record, new: Record) -> str | None:
     return None
 
 
+def _pinned_problem(old: Record, new: Record, side: Side | None) -> str | None:
+    """Fields may come and go, but one that holds state must not start anew under another name."""
+    for name, place in new.fields.items():
+        if old.fields.get(name, place) != place:
+            return f"has the field {name} at another offset or size"
+        if name not in old.fields and place not in old.fields.values():
+            return f"has the new field {name} inside an old member"
+    gone = (n for n, place in old.fields.items() if place not in new.fields.values())
+    for name in (name for name in gone if not _SPARE_FIELD.search(name)):
+        for added, (_, size) in side.fields.items() if side else ():
+            if size == old.fields[name][1]:
+                return f"has lost the field {name}, which may be {added} under another name"
+    return None
+
+
+def _layout_problem(program: Program, unit: Facts, name: str, old: Record) -> str | None:
+    new, profile = unit.records[name], program.profile
+    if name in profile.passing_records and profile.scope.is_home(new.file):
+        return None
+    if name in unit.pinned:
+        return _pinned_problem(old, new, unit.sides.get(name))
+    added = sorted(new.fields.keys() - old.fields.keys())
+    # Code that stays may copy or clear a struct that it knows, holes and all.
+    is_public = added and not profile.scope.is_home(new.file)
+    return _record_problem(old, new) or (f"has the new field {added[0]}" if is_public else None)
+
+
 def types(old: Program, new: Program) -> Iterator[d.LayoutChanged | d.EnumeratorChanged]:
     """A definition that has moved to another unit is compared all the same."""
     records = {name: r for unit in old.facts.values() for name, r in unit.records.items()}
@@ -102,18 +129,15 @@ def types(old: Program, new: Program) -> Iterator[d.LayoutChanged | d.Enumerator
         own = old.facts.get(unit)
         before = records | own.records if own else records
         for name, record in after.records.items():
-            if (
-                name in before
-                and record != before[name]
-                and (how := _record_problem(before[name], record))
-            ):
+            is_changed = name in before and (record != before[name] or name in after.sides)
+            if is_changed and (how := _layout_problem(new, after, name, before[name])):
                 yield d.LayoutChanged(record.file, name, how)
         numbers = values | own.enumerators if own else values
         for name, value in after.enumerators.items():
-            if numbers.get(name, value) != value:
-                yield d.EnumeratorChanged(
-                    f"{new.profile.scope}/{unit}.c", name, numbers[name], value
-                )
+            is_feature = name.startswith(new.profile.features["prefix"])  # see values.py
+            if numbers.get(name, value) != value and not is_feature:
+                file = new.profile.scope.source_of(unit)
+                yield d.EnumeratorChanged(file, name, numbers[name], value)
 
 
 def _functions(old: Program, new: Program) -> Iterator[d.Difference]:
@@ -137,9 +161,8 @@ def _aspect(old: Program, new: Program, key: Key) -> d.Aspect | None:
     was, now = old.declaration(before), new.declaration(after)
     if not was or not now:
         return None
-    if was.type != now.type or _record_problem(
-        Record("", 0, was.fields), Record("", 0, now.fields)
-    ):
+    moved = _record_problem(Record("", 0, was.fields), Record("", 0, now.fields))
+    if was.type != now.type or (moved and not now.is_pinned):
         return d.Aspect.TYPE
     return d.Aspect.ALIGNMENT if now.align > was.align else None
 

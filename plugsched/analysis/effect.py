@@ -3,15 +3,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass
 from functools import cached_property
 
 from plugsched.analysis import differences as d
-from plugsched.analysis import identity, sleep
+from plugsched.analysis import identity, sleep, values
 from plugsched.analysis.boundary import live
 from plugsched.analysis.graph import select
-from plugsched.analysis.plan import HOOKS, Effect, Plan
+from plugsched.analysis.plan import Effect, Plan
 from plugsched.analysis.versions import Version
 from plugsched.base.errors import Error
 from plugsched.edit import ctext
@@ -21,6 +21,8 @@ _SOURCES = (".c", ".h")
 _OTHER_INPUTS = re.compile(r".*(/Makefile|/Kbuild|/Kconfig[\w.]*|\.S|\.rs)")
 _NOT_COMPILED = "this kernel's configuration does not compile it"
 _NO_CHANGE = "it changes no compiled code"
+
+Mentions = Callable[[Set[str]], dict[str, set[str]]]  # the files of Linux that have each name
 
 
 @dataclass(frozen=True)
@@ -88,15 +90,22 @@ def _compiled_into(program: Program, keys: set[Key]) -> set[str]:
 class _Judge:
     def __init__(self, plan: Plan, old: Version, new: Version) -> None:
         self.old, self.new, boundary = old, new, plan.boundary
-        roots = (boundary.entered.keys() | boundary.pinned.keys() | HOOKS) - boundary.boot
+        roots = (boundary.entered.keys() | boundary.pinned.keys() | plan.starters) - boundary.boot
         self.alive = live(new.program, roots)
         self.effective = (plan.changed.keys() | plan.added) & self.alive
+        self.has_values, self.without = bool(plan.cells), plan.without
+        self.in_headers: dict[str, str] = {}  # changed macros and functions, with their places
         self.working = _compiled_into(new.program, self.effective)
         self.working |= _compiled_into(old.program, self.effective | plan.removed)
 
     @cached_property
     def _used(self) -> set[str]:
         return _compiled_into(self.new.program, self.alive)
+
+    @cached_property
+    def _old_names(self) -> set[str]:
+        units = self.old.program.facts.values()
+        return {name for unit in units for name in (*unit.defined, *unit.macros)}
 
     def _idle(self, kind: str, name: str) -> str | None:
         """Why a change to this has no effect, if that is known."""
@@ -106,6 +115,8 @@ class _Judge:
             return None if is_used else f"nothing uses {name}"
         if kind == "other" or name in self.working:
             return None
+        if name in self.without:
+            return f"{name}() is left out"
         if name in self._used:
             return f"{name}() compiles to the same code"
         return f"nothing calls {name}() in this kernel's configuration"
@@ -134,6 +145,9 @@ class _Judge:
             subjects = before.subjects(change.old) | after.subjects(change.new)
             reasons = [self._idle(*subject) for subject in sorted(subjects)]
             line = (change.new or change.old)[0].line
+            if file.endswith(".h") and not self.old.source.scope.is_home(file):
+                named = (name for _, name in subjects if name in self._old_names)
+                self.in_headers |= dict.fromkeys(named, f"{file}:{line}")
             if all(token.is_conditional for token in (*change.old, *change.new)):
                 guarded = before.guarded(change.old), after.guarded(change.new)
                 is_idle = guarded[0] == guarded[1] and None not in guarded[0]
@@ -148,12 +162,28 @@ def _describe(file: str, lines: list[int], reason: str) -> str:
     return f"{file}{':' if any(lines) else ''}{','.join(str(n) for n in lines if n)}: {reason}"
 
 
+def _elsewhere(judge: _Judge, mentions: Mentions) -> Iterator[str]:
+    """An edit to a header takes effect only in the units that are compiled."""
+    compiled = {file for unit in judge.new.program.facts.values() for file in unit.sources}
+    machine = judge.new.program.profile.machine
+    for name, files in sorted(mentions(judge.in_headers.keys()).items()):
+        ours = (f for f in files if not f.startswith("arch/") or f.startswith(f"arch/{machine}/"))
+        if others := sorted(
+            f for f in ours if f not in compiled and not judge.new.source.scope.holds(f)
+        ):
+            yield (
+                f"{judge.in_headers[name]}: {name} keeps its old form outside the edit's files, "
+                f"as in {others[0]}"
+            )
+
+
 def _unapplied(judge: _Judge) -> list[str]:
     """The parts of the edit that have no effect. It is an error if all are such."""
     old, new = judge.old.source, judge.new.source
     files = sorted(file for file in old.files() | new.files() if old.text(file) != new.text(file))
     parts = [(file, *part) for file in files for part in judge.parts(file)]
-    is_void = not judge.effective or all(reason == _NOT_COMPILED for _, _, reason in parts)
+    is_idle = not judge.effective and not judge.has_values
+    is_void = is_idle or all(reason == _NOT_COMPILED for _, _, reason in parts)
 
     lines = defaultdict(list)
     for file, line, reason in parts:
@@ -174,24 +204,33 @@ def _named(program: Program, keys: Iterator[Key]) -> list[str]:
     return sorted({source_name(program.variables[key].name) for key in own})
 
 
-def assess(plan: Plan, old: Version, new: Version) -> Effect:
+def assess(plan: Plan, old: Version, new: Version, mentions: Mentions = lambda names: {}) -> Effect:
     """Raises Error if there is an edit and none of it takes effect."""
     judge, boundary, program = _Judge(plan, old, new), plan.boundary, new.program
-    unapplied = _unapplied(judge)
+    unapplied = [*_unapplied(judge), *_elsewhere(judge, mentions)]
 
     recurring = select(program, program.profile.recurring).keys()
     changed = (plan.changed.keys() & judge.effective) - recurring
     builders = changed & select(program, program.profile.domains).keys()
+    weighing = select(program, program.profile.weights).keys()
+    weighers, tables = changed & weighing, {cell.variable for cell in plan.cells}
+    reweighs = bool(weighers) or any(program.functions[key].uses() & tables for key in weighing)
     # The runtime itself waits for the hooks.
     running = judge.effective & live(program, plan.redirected)
     sleepers = sleep.sleepers(boundary.kernel, program, boundary.sleeping, recurring)
     added = (found.key for found in plan.differences if isinstance(found, d.VariableAdded))
     removed = (found.key for found in plan.differences if isinstance(found, d.VariableRemoved))
+    copied = {
+        key.name.removesuffix(values.COPY)
+        for key in program.variables
+        if key.name.endswith(values.COPY)
+    }
     return Effect(
         unapplied,
         new_variables=_named(program, (key for key in added if key in plan.private)),
-        gone_variables=_named(old.program, removed),
-        not_derived=sorted(key.name for key in changed - builders),
+        gone_variables=_named(old.program, (key for key in removed if key.name not in copied)),
+        not_derived=sorted(key.name for key in changed - builders - weighers),
         sleepers=sorted(key.name for key in running & sleepers.keys()),
         rebuilds_domains=bool(builders),
+        reweighs_tasks=reweighs,
     )

@@ -4,7 +4,7 @@
 from collections.abc import Callable, Set
 from dataclasses import replace
 
-from plugsched.analysis import effect, identity, plan, refusals, schedule
+from plugsched.analysis import effect, identity, plan, refusals, schedule, sides
 from plugsched.analysis.boundary import SCHEDULE, Boundary
 from plugsched.analysis.differences import VariableUnclear
 from plugsched.analysis.plan import Plan
@@ -20,6 +20,8 @@ def examine(
     program: Program,
     keeping: Callable[[Set[str]], Program],
     observe: Callable[[Plan], None],
+    without: Set[str] = frozenset(),
+    mentions: effect.Mentions = lambda names: {},
 ) -> Plan:
     """`program` is the edit, compiled. `observe` sees the plan before it is judged.
 
@@ -31,7 +33,8 @@ def examine(
         new = Version(program, edited)
         refusals.check_declarations(old, new)
         doubts = identity.align(old, new)
-        return plan.make(boundary, program), doubts
+        idle = sides.only_cleared(old, new, boundary.boot)
+        return plan.make(boundary, program, without, idle), doubts
 
     lost = identity.optimised_away(old, Version(program, edited))
     result, doubts = planned(program)
@@ -44,4 +47,4 @@ def examine(
     refusals.check(result, original.root, edited.root)
     held = (result.redirected | result.private) & program.functions.keys()
     schedule.check_edit({key: program.functions[key] for key in held}, SCHEDULE)
-    return replace(result, effect=effect.assess(result, old, Version(program, edited)))
+    return replace(result, effect=effect.assess(result, old, Version(program, edited), mentions))

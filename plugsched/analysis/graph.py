@@ -64,7 +64,8 @@ def _unmatched(program: Program, source: Tree, rule: Rule) -> Iterator[str]:
 def check_rules(program: Program, source: Tree) -> None:
     """A rule that matches nothing would leave its subject, under another name, unprotected."""
     profile = program.profile
-    rules = (*profile.pinned, profile.recurring, profile.domains, Rule(functions=profile.runtime))
+    rules = (*profile.pinned, profile.recurring, profile.domains, profile.weights)
+    rules += (Rule(functions=profile.runtime),)
     if missing := [name for rule in rules for name in _unmatched(program, source, rule)]:
         raise Error(
             f"This kernel's {profile.scope} has no {', '.join(missing)}, which plugsched relies "

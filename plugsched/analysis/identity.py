@@ -14,10 +14,11 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from plugsched.analysis import compare
+from plugsched.analysis import compare, values
 from plugsched.analysis.differences import VariableUnclear
 from plugsched.analysis.plan import HOOKS
 from plugsched.analysis.versions import Version
+from plugsched.kernel.profile import matches
 from plugsched.objects.atoms import Atom, Key, Program, is_clone, source_name
 from plugsched.objects.facts import Variable
 
@@ -197,7 +198,8 @@ def _is_declared(version: Version, variable: _Variable) -> bool:
 
 def _doubts(old: Version, new: Version, matching: _Matching) -> Iterator[tuple[_Variable, str]]:
     """New variables that may be old ones, each with the old name."""
-    gone = [v for v in matching.old if v.holds_state]
+    derived = old.program.profile.derived  # the runtime computes these anew
+    gone = [v for v in matching.old if v.holds_state and not matches(v.name, derived)]
     for after in (v for v in matching.new if v.holds_state):
         for before in gone:
             is_alike = before.shares_a_user(after) or _is_same_type(before, after)
@@ -238,7 +240,13 @@ def _match_functions(old: Program, new: Program) -> dict[Key, Key]:
     for key in old.functions.keys() ^ new.functions.keys():
         if not is_clone(key.name):
             by_name[key.name][key in new.functions].append(key)
-    return {added[0]: gone[0] for gone, added in by_name.values() if len(gone) == len(added) == 1}
+    pairs = {added[0]: gone[0] for gone, added in by_name.values() if len(gone) == len(added) == 1}
+
+    def is_successor(added: Key, gone: Key) -> bool:
+        """A header's inline function that takes over from a global one leaves that as it is."""
+        return bool(gone.unit) or not new.file(new.functions[added]).endswith(".h")
+
+    return {added: gone for added, gone in pairs.items() if is_successor(added, gone)}
 
 
 def _rename(program: Program, keys: dict[Key, Key]) -> None:
@@ -286,9 +294,9 @@ def align(old: Version, new: Version) -> set[VariableUnclear]:
 
     # A hidden variable with another initial value, such as a new rate limit, starts anew.
     while changed := {
-        key: key._replace(name=f"{key.name}:changed")
+        key
         for key in compare.changed_variables(old.program, new.program)
         if is_hidden(old.program, key)
-    }:
-        _rename(new.program, changed)
+    } or set(values.copies(old.program, new.program)):
+        _rename(new.program, {key: key._replace(name=key.name + values.COPY) for key in changed})
     return doubts

@@ -1,13 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
 """For an edit: what the module holds, and what it redirects."""
 
-from dataclasses import dataclass, field
+from collections.abc import Set
+from dataclasses import dataclass, field, replace
 
-from plugsched.analysis import compare
+from plugsched.analysis import compare, initcalls, values
 from plugsched.analysis import differences as d
 from plugsched.analysis.boundary import Boundary
 from plugsched.analysis.graph import callers_of, spread
-from plugsched.objects.atoms import Key, Program
+from plugsched.objects.atoms import Key, Program, source_name
 
 HOOK_SIGNATURES = {
     "plugsched_setup": "int()",
@@ -18,7 +19,7 @@ HOOKS = {Key("", name) for name in HOOK_SIGNATURES}
 SERVICES = {
     Key("", f"plugsched_{name}")
     for name in ("attach_to_tasks", "attach_to_groups", "task_state", "group_state")
-}
+} | {Key("", f"plugsched_{name}") for name in ("side", "instance", "admit_task", "admit_group")}
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Effect:
     not_derived: list[str] = field(default_factory=list)  # functions whose results stay stored
     sleepers: list[str] = field(default_factory=list)  # functions that can hold a switch up
     rebuilds_domains: bool = False
+    reweighs_tasks: bool = False
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,24 @@ class Plan:
     private: set[Key]  # functions and variables that only the module's own code can reach
     differences: list[d.Difference] = field(default_factory=list)
     effect: Effect = field(default_factory=Effect)
+    without: Set[str] = frozenset()  # functions whose changes are left out on purpose
+    kept: Set[Key] = frozenset()  # functions that the edit removes, but vmlinux still calls
+    cells: list[values.Cell] = field(default_factory=list)
+    initcalls: list[Key] = field(default_factory=list)
+
+    @property
+    def starters(self) -> set[Key]:
+        """The new functions that the runtime or a table of vmlinux leads to."""
+        methods = {cell.new for cell in self.cells if isinstance(cell.new, Key)}
+        return (HOOKS | methods | set(self.initcalls)) & self.added
+
+    @property
+    def undone(self) -> set[Key]:
+        """The functions that only initcalls run. The runtime undoes what they register."""
+        own = self.private & self.program.functions.keys()
+        others = (self.redirected | self.starters) - set(self.initcalls)
+        booting, running = (initcalls.code(self.program, r, own) for r in (self.initcalls, others))
+        return booting - running
 
     @property
     def retired(self) -> set[Key]:
@@ -54,10 +74,11 @@ class Plan:
     def optimised_away(self) -> set[Key]:
         """Functions that vmlinux still enters, but that the edit let GCC inline, clone or drop."""
         boundary, old, new = self.boundary, self.boundary.kernel.program, self.program
-        lost = self.removed & boundary.entered.keys()
+        lost = {key for key in self.kept & boundary.entered.keys() if key.unit}
         for caller in self.changed.keys() & boundary.pinned.keys():
             lost |= old.functions[caller].uses() - new.functions[caller].uses()
-        return lost & boundary.entries.keys()
+        written = {name for unit in new.facts.values() for name in unit.defined}
+        return {key for key in lost & boundary.entries.keys() if key.name in written}
 
 
 def is_made_by_macro(key: Key) -> bool:
@@ -65,8 +86,39 @@ def is_made_by_macro(key: Key) -> bool:
     return ":_" in key.name
 
 
-def make(boundary: Boundary, new: Program) -> Plan:
-    differences = compare.objects(boundary.kernel.program, new)
+def _is_left_out(boundary: Boundary, new: Program, key: Key, without: Set[str]) -> bool:
+    """Any other function that is to be left out has had its source put back."""
+    # The struct that a weak default copies may have grown, which is of no account.
+    old = boundary.kernel.program.functions
+    is_unused = key in boundary.kernel.overridden and any(
+        used in SERVICES for used in new.functions[key].uses() - old[key].uses()
+    )
+    return is_unused or (source_name(key.name) in without and boundary.stays(key))
+
+
+def _still_called(boundary: Boundary, removed: set[Key], staying: set[Key]) -> set[Key]:
+    """Those of the removed functions that the code and the tables of vmlinux lead to."""
+    old = boundary.kernel.program.functions
+    roots = (removed & (boundary.entered.keys() | boundary.boot)) | staying
+    return removed & spread(roots, lambda key: old[key].uses() & removed).keys()
+
+
+def make(
+    boundary: Boundary, new: Program, without: Set[str] = frozenset(), idle: Set[Key] = frozenset()
+) -> Plan:
+    """The changes to the functions in `idle` are known to do nothing."""
+    old = boundary.kernel.program
+    left_out = {
+        key
+        for key in old.functions.keys() & new.functions.keys()
+        if key in idle or _is_left_out(boundary, new, key, without)
+    }
+    differences = [
+        found
+        for found in compare.objects(old, new)
+        if not (isinstance(found, d.CodeChanged) and found.key in left_out)
+        and not (isinstance(found, d.RegistrationChanged) and found.name in without)
+    ]
     added = {found.key for found in differences if isinstance(found, d.FunctionAdded)}
     removed = {found.key for found in differences if isinstance(found, d.FunctionRemoved)}
     resigned = {found.key for found in differences if isinstance(found, d.SignatureChanged)}
@@ -80,16 +132,36 @@ def make(boundary: Boundary, new: Program) -> Plan:
         {found.key for found in differences if isinstance(found, d.CodeChanged)} | resigned,
         lambda key: () if has_entry(key) or key in boundary.pinned else callers.get(key, ()),
     )
-    changed = {key: way[::-1] for key, way in ways.items() if key not in added}
+    changed = {key: way[::-1] for key, way in ways.items() if key not in added | left_out}
     redirected = {
         key
         for key in new.functions
         if has_entry(key) and (key in changed or not boundary.stays(key))
     }
 
+    variables = (found.key for found in differences if isinstance(found, d.VariableChanged))
+    kept = _still_called(boundary, removed, left_out)
+    plan = Plan(
+        boundary,
+        new,
+        changed,
+        added,
+        removed - kept,
+        resigned,
+        redirected,
+        set(),
+        differences,
+        without=without,
+        kept=kept,
+        cells=[cell for key in sorted(variables) for cell in values.cells(old, new, key) or ()],
+        initcalls=[key for key in initcalls.added(old, new) if key.name not in without],
+    )
+
     own = added | (changed.keys() - redirected)
     own |= {found.key for found in differences if isinstance(found, d.VariableAdded)}
     atoms = new.functions | new.variables
-    reachable = spread(redirected | (HOOKS & added), lambda key: atoms[key].uses() & own)
-    private = reachable.keys() - redirected
-    return Plan(boundary, new, changed, added, removed, resigned, redirected, private, differences)
+    # The runtime uses the module's copy of the features, whether or not its code does.
+    features = {values.feature_key(new, role) for role in ("bits", "keys")} & own
+    roots = redirected | plan.starters | set(filter(None, features))
+    reachable = spread(roots, lambda key: atoms[key].uses() & own)
+    return replace(plan, private=reachable.keys() - redirected)

@@ -1,24 +1,25 @@
 # SPDX-License-Identifier: GPL-2.0
 """Refuse each edit that could not take effect, or could not do so safely."""
 
+import posixpath
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import assert_never
 
-from plugsched.analysis import compare, flags, identity
+from plugsched.analysis import compare, flags, identity, initcalls, sides, values
 from plugsched.analysis import differences as d
+from plugsched.analysis.boundary import is_init
 from plugsched.analysis.plan import HOOK_SIGNATURES, HOOKS, SERVICES, Plan
 from plugsched.analysis.versions import Version
 from plugsched.base import elf
-from plugsched.base.errors import Error
+from plugsched.base.errors import Refusal
 from plugsched.edit.ctext import Tree
-from plugsched.kernel.profile import Handling, Profile
+from plugsched.kernel.profile import Handling, Profile, matches
 from plugsched.objects.atoms import Atom, Key, Kind, Program, source_name
 
-_SHOWN = 20
 _USE_HOOK = (
-    "Leave it as it was, and do that work in plugsched_setup() or plugsched_started(), "
-    "in new functions that are not __init."
+    "Leave it as it was, or out with --without, and do that work in plugsched_setup() or "
+    "plugsched_started()."
 )
 
 
@@ -26,10 +27,16 @@ def _declaration(
     found: d.LayoutChanged | d.EnumeratorChanged | d.FlagChanged | d.VariableUnclear,
 ) -> str:
     match found:
+        case d.LayoutChanged(file, record, how) if how.endswith("under another name"):
+            return (
+                f"{file}: struct {record} {how}. If so, keep both names in a union. "
+                "If not, leave the old field in place."
+            )
         case d.LayoutChanged(file, record, how):
             return (
                 f"{file}: struct {record} {how}, but vmlinux keeps the old layout. "
-                "Put new fields in padding holes, or in variables of your own."
+                "Leave old fields as they are, and put new ones directly in a task, a run queue, a "
+                "group or one of their entities."
             )
         case d.EnumeratorChanged(file, name, old, new):
             return (
@@ -76,16 +83,31 @@ def _section_problem(profile: Profile, section: str, is_code: bool | None) -> st
     )
 
 
+def _used_at_boot(plan: Plan, key: Key) -> str | None:
+    """What boot has made of the old value would stay. Taking the address is harmless."""
+    old = plan.boundary.kernel.program
+    for user in sorted(plan.boundary.boot):
+        parts = (part for part in old.functions[user].parts() if part.is_code)
+        refs = (ref for part in parts for ref in part.refs if part.arch.is_relative(ref.type))
+        is_exempt = source_name(user.name) in plan.without or matches(key.name, old.profile.derived)
+        if not is_exempt and any(ref.target == key for ref in refs):
+            return (
+                f"{old.file(old.variables[key])}: {key.name} has a new initial value, but boot has "
+                f"used the old one in {user.name}(). Give --without {source_name(user.name)} if "
+                "that does no harm, or if plugsched_started() does its work again."
+            )
+    return None
+
+
 def _changed_variable(plan: Plan, key: Key, aspect: d.Aspect) -> str | None:
     kernel, new = plan.boundary.kernel, plan.program
     before, after = kernel.program.variables[key], new.variables[key]
     declared = new.declaration(after)
-    if (
-        aspect is d.Aspect.ALIGNMENT
-        and declared
-        and not kernel.places[before].value % declared.align
-    ):
+    is_aligned = declared and not kernel.places[before].value % declared.align
+    if is_aligned and aspect is d.Aspect.ALIGNMENT:
         return None
+    if is_aligned and (cells := values.cells(kernel.program, new, key)) is not None:
+        return _used_at_boot(plan, key) if cells else None
     how = {
         d.Aspect.SECTION: f"moved from {before.section} to {after.section}",
         d.Aspect.VALUE: "has a new size or initial value",
@@ -140,7 +162,7 @@ def _added_function(plan: Plan, key: Key) -> str | None:
     function = new.functions[key]
     where = f"{new.file(function)}: {key.name}()"
     if problem := _section_problem(new.profile, function.section, is_code=True):
-        return f"{where} is new {'__init code ' * (function.section == '.init.text')}in {problem}"
+        return f"{where} is new in {problem}"
     if plan.boundary.kernel.symbol(key):
         return f"{where} is also defined outside {new.profile.scope}. Give it another name."
     source = new.source(function)
@@ -153,23 +175,15 @@ def _added_function(plan: Plan, key: Key) -> str | None:
 
 def _judge(plan: Plan, found: d.Difference) -> str | None:
     """Why this difference cannot be applied, if it cannot."""
-    boundary, old, new = plan.boundary, plan.boundary.kernel.program, plan.program
+    boundary, new = plan.boundary, plan.program
     match found:
-        case d.CodeChanged() | d.VariableRemoved():
+        case d.CodeChanged() | d.FunctionRemoved() | d.VariableRemoved():
             return None  # a change of code spreads to callers, and _changed_functions() follows it
         case d.SignatureChanged(key):
             return (
                 f"{new.file(new.functions[key])}: {key.name}() has a new signature, but "
                 f"{boundary.entered[key]}. Keep the signature, and add a function of another name."
                 if key in boundary.entered and key not in boundary.pinned
-                else None
-            )
-        case d.FunctionRemoved(key):
-            why = boundary.entered.get(key) or (key in boundary.boot and boundary.pinned[key])
-            return (
-                f"{old.file(old.functions[key])}: {key.name}() is gone, but {why}. Keep its "
-                f"definition, even if nothing in {new.profile.scope} uses it any more."
-                if why
                 else None
             )
         case d.FunctionAdded(key):
@@ -179,6 +193,9 @@ def _judge(plan: Plan, found: d.Difference) -> str | None:
         case d.VariableChanged(key, aspect):
             return _changed_variable(plan, key, aspect)
         case d.RegistrationChanged(section, name):
+            is_new = any(key.name == name for key in plan.initcalls)
+            if is_new and initcalls.level(section) is not None:
+                return None
             what = f"the entry for {name or 'a string'}" if name[:1] != "#" else "something"
             problem = _section_problem(new.profile, section, None)
             return f"{new.profile.scope}: the edit adds, changes or removes {what} in {problem}"
@@ -201,14 +218,16 @@ def _changed_functions(plan: Plan, old: Version, new: Version) -> Iterator[str]:
             remedy = (
                 _USE_HOOK
                 if key in boundary.boot
-                else "Move the change to a function that is replaced."
+                else "Move the change to a function that is replaced, or leave it out with "
+                f"--without {source_name(key.name)}."
             )
             name = source_name(key.name)
             if not cause and old.body(name) == new.body(name):
                 cause = ", though its source has not"
                 remedy = (
                     "Look for a macro that it uses, or a function that it inlined and that you "
-                    "now call too. Leave that as it was, and use a copy of another name."
+                    "now call too. Leave that as it was, and use a copy of another name, or give "
+                    f"--without {name}."
                 )
             why = boundary.pinned[key]
             yield f"{where} changed{cause}, but must stay in vmlinux: {why}. {remedy}"
@@ -219,6 +238,8 @@ def _changed_functions(plan: Plan, old: Version, new: Version) -> Iterator[str]:
             )
         elif problem := _section_problem(program.profile, function.section, is_code=True):
             yield f"{where} has moved to {problem}"
+        elif is_init(function):
+            yield f"{where} has moved to {function.section}, but runs after boot. Remove __init."
 
 
 def _lacks_landing_pad(plan: Plan, symbol: elf.Symbol) -> bool:
@@ -238,6 +259,8 @@ def _references(plan: Plan, key: Key, atom: Atom) -> Iterator[str]:
     pointees = atom.pointees() - (former.pointees() if former else set())
     for used in atom.uses() - plan.private - SERVICES:
         symbol = kernel.symbol(used)
+        if used.name in new.profile.undone and key in plan.undone:
+            continue
         if not symbol:
             yield (
                 f"{where} uses {used.name}, which vmlinux does not have. "
@@ -260,12 +283,57 @@ def _references(plan: Plan, key: Key, atom: Atom) -> Iterator[str]:
             yield f"{where} has a part in {problem}"
 
 
+def _lasting_effects(plan: Plan) -> Iterator[str]:
+    """A new initcall may do only what the runtime can undo, unless a teardown hook is there to."""
+    new, undone = plan.program, plan.undone
+    if Key("", "plugsched_teardown") in plan.added:
+        return
+    for key in initcalls.code(new, plan.initcalls, plan.private):
+        for callee in new.functions[key].callees() - plan.private - SERVICES:
+            is_undone = key in undone and callee.name in new.profile.undone
+            if not is_undone and not matches(callee.name, new.profile.harmless):
+                yield (
+                    f"{new.file(new.functions[key])}: {key.name}() runs as a new initcall and "
+                    f"calls {callee.name}(), which a rollback cannot undo. "
+                    "Undo it in plugsched_teardown()."
+                )
+
+
+def _methods(plan: Plan) -> Iterator[str]:
+    for cell in plan.cells:
+        if isinstance(cell.new, Key) and cell.new not in plan.private:
+            symbol = plan.boundary.kernel.symbol(cell.new)
+            if not symbol or _lacks_landing_pad(plan, symbol):
+                yield (
+                    f"{plan.program.file(plan.program.variables[cell.variable])}: "
+                    f"{cell.variable.name} takes the address of {cell.new.name}(), which vmlinux "
+                    "lacks or has no ENDBR for. Take the address of a new function."
+                )
+
+
+def _new_fields(plan: Plan) -> Iterator[str]:
+    new = plan.program
+    yield from sides.problems(
+        new, {"plugsched_setup", "plugsched_teardown"} <= {k.name for k in plan.added}
+    )
+    for unit in new.facts.values():
+        for name, (file, what) in unit.unsupported.items():
+            if name not in plan.without and (name in unit.functions or name in unit.variables):
+                yield f"{file}: {name} {what}."
+
+
+def _hidden_headers(new: Program) -> Iterator[str]:
+    for file in new.profile.scope.files:
+        paths = (f"/{posixpath.normpath(p)}" for unit in new.facts.values() for p in unit.headers)
+        if any(path.endswith(f"/{file}") for path in paths):
+            yield (
+                f"{file}: the kernel includes it by its path, so the edit cannot replace it. "
+                f"Leave it out with --without {file}."
+            )
+
+
 def refuse(problems: Iterable[str | None]) -> None:
-    found = sorted(set(filter(None, problems)))
-    if found:
-        more = [f"... and {len(found) - _SHOWN} more."] if len(found) > _SHOWN else []
-        lines = ["The edit cannot be applied to a running kernel:", *found[:_SHOWN], *more]
-        raise Error("\n  ".join(lines))
+    Refusal.of(problems)
 
 
 def check_types(old: Program, new: Program) -> None:
@@ -275,7 +343,7 @@ def check_types(old: Program, new: Program) -> None:
 def check_declarations(old: Version, new: Version) -> None:
     """Comes first, since one moved field or flag changes hundreds of functions."""
     found = (*compare.types(old.program, new.program), *flags.renumbered(old, new))
-    refuse(map(_declaration, found))
+    refuse([*map(_declaration, found), *_hidden_headers(new.program)])
 
 
 def check(plan: Plan, original: Path, edited: Path) -> None:
@@ -283,10 +351,16 @@ def check(plan: Plan, original: Path, edited: Path) -> None:
     scope = plan.program.profile.scope
     old = Version(plan.boundary.kernel.program, Tree(original, scope))
     new = Version(plan.program, Tree(edited, scope))
-    refuse(
-        [*(_judge(plan, found) for found in plan.differences), *_changed_functions(plan, old, new)]
-    )
-
     atoms = plan.program.functions | plan.program.variables
-    held = plan.redirected | plan.private
-    refuse(problem for key in held for problem in _references(plan, key, atoms[key]))
+    # What a function that has to stay refers to is no further problem.
+    held = (plan.redirected | plan.private) - plan.boundary.pinned.keys()
+    refuse(
+        [
+            *(_judge(plan, found) for found in plan.differences),
+            *_changed_functions(plan, old, new),
+            *_new_fields(plan),
+            *_lasting_effects(plan),
+            *_methods(plan),
+            *(problem for key in held for problem in _references(plan, key, atoms[key])),
+        ]
+    )

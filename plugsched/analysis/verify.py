@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from plugsched.base import elf
 from plugsched.base.errors import Error
@@ -53,7 +54,9 @@ def locate(program: Program, vmlinux: Vmlinux) -> Kernel:
     places = {}
     for unit in program.facts:
         own = {atom: symbol for atom, symbol in named.items() if atom.unit == unit}
-        statics = vmlinux.locals_of(f"{unit}.c", {symbol.name for symbol in own.values()})
+        statics = vmlinux.locals_of(
+            f"{Path(unit).name}.c", {symbol.name for symbol in own.values()}
+        )
         for atom, symbol in own.items():
             scope = statics if symbol.bind == elf.STB_LOCAL else vmlinux.globals
             if symbol.name in scope:

@@ -4,8 +4,10 @@
 import json
 import shutil
 import tempfile
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from plugsched.analysis import graph, schedule, verify
@@ -15,6 +17,8 @@ from plugsched.base import host
 from plugsched.base.errors import Error
 from plugsched.edit import source as sources
 from plugsched.edit.ctext import Tree
+from plugsched.edit.linux import Linux
+from plugsched.kernel import debian
 from plugsched.kernel.target import Target, make_variable
 from plugsched.kernel.vmlinux import Vmlinux
 from plugsched.objects import collect, cutting
@@ -30,11 +34,17 @@ class Workspace:
     root: Path
     target: Target
     build_id: str
+    source: Path | None = None  # the kernel's tree or tarball; older workspaces do not say
+    widened: Path | None = None  # a baseline with the further files of the target's scope
 
     @property
     def baseline(self) -> Path:
         """The unedited source, and the private headers that it includes."""
-        return self.root / _STATE / "baseline"
+        return self.widened or self.root / _STATE / "baseline"
+
+    @cached_property
+    def linux(self) -> Linux:
+        return Linux(lambda: self.source or _usual_source(self.target))
 
     def verified(self) -> verify.Kernel:
         """The unedited scheduler, with the proof that today's tools reproduce vmlinux from it."""
@@ -68,7 +78,33 @@ class Workspace:
 
     def stage(self, directory: Path) -> None:
         """Copy the source as it is now to where it can be patched and compiled."""
-        sources.copy(self.target.profile.scope, self.root, self.baseline, directory)
+        scope = self.target.profile.scope
+        sources.copy(scope, self.root, self.baseline, directory)
+        for name in sources.elsewhere(scope, self.root):
+            (directory / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(self.root / name, directory / name)
+
+    def add(self, names: Sequence[str]) -> None:
+        """Take files of the kernel's source in, and commit them, so that git shows their edits."""
+        for name in names:
+            if not self.linux.has(name):
+                raise Error(
+                    f"The kernel's source has no file {name}. Give its path from the top of "
+                    "Linux, such as include/linux/sched.h."
+                )
+            if (self.root / name).exists():
+                raise Error(f"{self.root} has {name} already. Edit it there.")
+        for name in names:
+            self.linux.supply(name, self.root)
+        subject = f"{', '.join(names)} of Linux {self.target.release}"
+        host.git(self.root, "add", "--force", "--", *names)
+        host.git(self.root, "commit", "-q", "-m", subject, "--", *names)
+
+
+def _usual_source(target: Target) -> Path:
+    trees = (target.kbuild / "source", target.kbuild)
+    own = next((tree for tree in trees if (tree / "init/main.c").exists()), None)
+    return own or debian.source(target.release)
 
 
 def require_vacant(root: Path) -> None:
@@ -98,6 +134,7 @@ def create(root: Path, target: Target, source: Path) -> int:
             "kbuild": str(target.kbuild),
             "vmlinux": str(target.vmlinux),
             "make_variables": target.variables,
+            "source": str(source),
         }
         (new.root / _STATE / "workspace.json").write_text(json.dumps(record, indent=2) + "\n")
         shutil.copytree(new.baseline / scope.directory, new.root / scope.directory)
@@ -122,7 +159,8 @@ def parse_record(root: Path, text: str) -> Workspace:
             raise Error(f"{root} was made by a newer plugsched. Upgrade this one.")
         variables = tuple(map(make_variable, record.get("make_variables", ())))
         target = Target(Path(record["kbuild"]), Path(record["vmlinux"]), variables)
-        return Workspace(root, target, record["build_id"])
+        source = Path(record["source"]) if "source" in record else None
+        return Workspace(root, target, record["build_id"], source)
     except (ValueError, KeyError, TypeError):
         raise damaged from None
 

@@ -5,7 +5,7 @@ import errno
 import os
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import NoReturn
 
@@ -26,6 +26,24 @@ class Busy(Error):
     """Worth another try."""
 
     status = os.EX_TEMPFAIL
+
+
+class Refusal(Error):
+    """All that keeps an edit from a running kernel. Each problem begins with its file."""
+
+    SHOWN = 40
+
+    def __init__(self, problems: Iterable[str]) -> None:
+        self.problems = sorted(set(problems))
+        left = len(self.problems) - self.SHOWN
+        lines = [*self.problems[: self.SHOWN], *([f"... and {left} more."] if left > 0 else [])]
+        super().__init__("\n  ".join(["The edit cannot be applied to a running kernel:", *lines]))
+
+    @classmethod
+    def of(cls, problems: Iterable[str | None]) -> None:
+        """Raise one, if there are problems."""
+        if found := [problem for problem in problems if problem]:
+            raise cls(found)
 
 
 def printable(text: str) -> str:

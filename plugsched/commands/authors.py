@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from plugsched.analysis import explain
+from plugsched.analysis import explain, sides
 from plugsched.analysis.boundary import Boundary
 from plugsched.analysis.plan import Effect
 from plugsched.author import build as builder
@@ -24,7 +24,7 @@ from plugsched.commands.shared import (
     print_names,
     print_unapplied,
 )
-from plugsched.edit import mails
+from plugsched.edit import kconfig, mails
 from plugsched.guest import tryout
 from plugsched.kernel import debian
 from plugsched.kernel.target import Target, make_variable, require_supported
@@ -106,6 +106,20 @@ def init(
     )
 
 
+@commands.command()
+@_directory
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+def add(directory: Path, files: tuple[str, ...]) -> None:
+    """Take more files of the kernel's source into DIR, to edit them.
+
+    \b
+    Example:
+      plugsched add work include/linux/sched.h kernel/fork.c
+    """
+    workspace.load(directory).add(files)
+    print(f"Edit {', '.join(str(directory / file) for file in files)}.")
+
+
 def _show_effect(effect: Effect) -> None:
     for title, names in (
         ("New variables, which start from their initial value", effect.new_variables),
@@ -120,6 +134,8 @@ def _show_effect(effect: Effect) -> None:
             print_names(title, names)
     if effect.rebuilds_domains:
         print("The scheduling domains will be built again at each switch.")
+    if effect.reweighs_tasks:
+        print("Each task's weight will be set again at each switch.")
     print_unapplied(effect.unapplied)
 
 
@@ -142,6 +158,20 @@ def _show_effect(effect: Effect) -> None:
     help="Sign the module. KEY is a PEM file or a PKCS#11 URI. "
     "KBUILD_SIGN_PIN holds its passphrase or PIN.",
 )
+@click.option(
+    "--config",
+    "settings",
+    metavar="OPTION=VALUE",
+    multiple=True,
+    help="Set a Kconfig option that the edit adds. Default: its own default. May be repeated.",
+)
+@click.option(
+    "--without",
+    metavar="FUNCTION|FILE",
+    multiple=True,
+    help="Leave the changes to this out on purpose. The module records it. May be repeated.",
+)
+@click.option("--skip-applied", is_flag=True, help="Pass over patches that the kernel has.")
 @click.option("--keep-tmp", is_flag=True, help="Keep the output of each stage, and say where.")
 def build(
     directory: Path,
@@ -150,6 +180,9 @@ def build(
     output: Path | None,
     sign: tuple[Path | str, Path] | None,
     keep_tmp: bool,
+    settings: tuple[str, ...] = (),
+    without: tuple[str, ...] = (),
+    skip_applied: bool = False,
 ) -> None:
     """Build a scheduler module from DIR as it is now.
 
@@ -161,16 +194,22 @@ def build(
     name = (output.stem if output else "plugsched") if name is None else name
     module, output = builder.module_name(name), output or Path(f"{name}.ko")
     work = workspace.load(directory)
-    plan = builder.build(work, output, module, patches, sign, keep_tmp)
+    choices = builder.Choices(dict(map(kconfig.setting, settings)), without, skip_applied)
+    plan = builder.build(work, output, module, patches, sign, keep_tmp, choices)
 
     print_names("Changed functions", (key.name for key in plan.changed))
     for title, keys in (
         ("Added", plan.added & plan.private),
         ("Removed", plan.removed),
+        ("Removed, but left in vmlinux for the callers that remain", plan.kept),
         ("Added, but left out as unused", plan.added - plan.private),
+        ("New initcalls, which run after each switch", plan.initcalls),
+        ("New values, which are written at each switch", {cell.variable for cell in plan.cells}),
     ):
         if keys:
             print_names(title, (key.name for key in keys))
+    if fields := sides.find(plan.program).fields:
+        print_names("New fields, which start as zero", fields)
     _show_effect(plan.effect)
     print(
         f"Wrote {output}: module {module} for {work.target.release}, "

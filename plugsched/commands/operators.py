@@ -54,7 +54,7 @@ def info(path: Path, as_json: bool) -> None:
     module = modfile.read(path)
     if as_json:
         shown = "name release kernel_build_id build_id has_trial signer patches changed functions"
-        shown += " no_effect not_derived"
+        shown += " no_effect not_derived without config"
         _print_json(**{name: getattr(module, name) for name in shown.split()})
         return
     print(f"Name:       {module.name}")
@@ -63,6 +63,9 @@ def info(path: Path, as_json: bool) -> None:
     print(f"Redirects:  {len(module.functions)} functions")
     for subject in module.patches:
         print(f"Patch:      {subject}")
+    for title, entries in (("Config:", module.config), ("Without:", module.without)):
+        for entry in entries:
+            print(f"{title:12}{entry}")
     if module.changed is not None:
         print_names("Changed functions", module.changed)
     if module.not_derived:

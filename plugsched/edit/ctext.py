@@ -92,7 +92,8 @@ class Tree:
         self._lines = cache(self._by_line)
 
     def files(self) -> set[str]:
-        paths = (self.root / self.scope.directory).rglob("*")
+        paths = [*(self.root / self.scope.directory).rglob("*")]
+        paths += (self.root / name for name in self.scope.files)
         return {str(path.relative_to(self.root)) for path in paths if path.is_file()}
 
     def _text(self, file: str) -> str:

@@ -19,6 +19,7 @@ class Hunk:
     header: str
     start: int  # in the old file
     lines: tuple[str, ...]
+    context: str = ""  # the function that it lies in, if the header says
 
 
 @dataclass
@@ -69,7 +70,7 @@ def _hunk(lines: list[str], at: int, name: str | None) -> tuple[Hunk, int]:
     elif old or new or re.match(r"\+(?!\+\+ )", "".join(lines[end : end + 1])):
         cause = ", as by wrapped lines or --word-diff" if end < len(lines) else ""
         raise Error(f"the hunk {header.group()} of {name} is cut short or mangled{cause}")
-    return Hunk(header.group(), int(header.group(1)), tuple(body)), end
+    return Hunk(header.group(), int(header.group(1)), tuple(body), lines[at][header.end() :]), end
 
 
 def _read_git_header(diff: FileDiff, line: str) -> None:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Apply the user's patches to a staged copy of kernel/sched."""
+"""Apply the user's patches to a staged copy of the source."""
 
 import bisect
 import posixpath
@@ -7,23 +7,45 @@ import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from plugsched.base import host, links
 from plugsched.base.errors import Error, note
 from plugsched.edit import diffs, mails
 from plugsched.edit.diffs import FileDiff, Hunk
+from plugsched.edit.linux import TOP_DIRECTORIES, Linux
+from plugsched.edit.origins import Applied
 from plugsched.kernel.scope import SCHED
 
 MAX_PATCH_BYTES = 16 << 20
 
 _COMPRESSED = (b"\x1f\x8b", b"\xfd7zXZ\0", b"\x28\xb5\x2f\xfd", b"BZh9", b"PK\3\4")
 _IN_SCHEDULER = re.compile(r"(?:^|/)(kernel/sched/[\w./+-]+)$")
-_HARMLESS = re.compile(r"(?:^|/)((?:Documentation|tools/testing/selftests)/.*|MAINTAINERS$)")
-_LINUX_DIRECTORY = re.compile(
-    r"(?:^|/)(arch|block|certs|crypto|drivers|fs|include|init|io_uring|ipc|kernel|lib|mm|net"
-    r"|rust|samples|scripts|security|sound|tools|virt)/"
+_HARMLESS = re.compile(
+    r"(?:^|/)((?:Documentation|samples|tools|arch/(?!x86/)\w+|arch/x86/configs|kernel/configs)/.*"
+    r"|MAINTAINERS$)"
 )
+_LINUX_DIRECTORY = re.compile(rf"(?:^|/)({'|'.join(TOP_DIRECTORIES)})/")
+
+
+@dataclass
+class Intake:
+    """How a build takes its patches, and what became of them."""
+
+    linux: Linux | None = None  # without it, only kernel/sched can change
+    without: frozenset[str] = frozenset()  # files
+    skip_applied: bool = False
+
+    applied: list[Applied] = field(default_factory=list)
+    left_out: set[str] = field(default_factory=set)
+    skipped: list[str] = field(default_factory=list)
+
+
+def is_harmless(file: str) -> bool:
+    """Whether a file of Linux has no bearing on this machine's kernel."""
+    return bool(_HARMLESS.match(file))
 
 
 def _in_scheduler(written: str | None, stage: Path, other: str | None = None) -> str | None:
@@ -92,18 +114,22 @@ def _mangling(hunk: Hunk, source: Path) -> str | None:
     return None
 
 
+def _complaint(
+    diff: FileDiff, old: str | None, new: str | None, stage: Path, hunks: list[Hunk], *options: str
+) -> str:
+    """Run 'git apply'. Returns why it failed, or nothing."""
+    has_context = any(line[0] == " " for hunk in diff.hunks for line in hunk.lines)
+    options += ("--whitespace=nowarn",) + (() if has_context else ("--unidiff-zero",))
+    done = host.try_git(stage, "apply", *options, stdin=_for_git(diff, old, new, hunks))
+    return done.stderr.strip().split("\n")[-1].split(": ")[-1] if done.returncode else ""
+
+
 def _apply_file(diff: FileDiff, old: str | None, new: str | None, stage: Path, origin: str) -> None:
     if diff.binary:
         raise Error(f"{origin} has binary data for {new or old}. Remove that part.")
     if old == new and not diff.hunks:
         return  # a new mode
-    has_context = any(line[0] == " " for hunk in diff.hunks for line in hunk.lines)
-
-    def complaint(hunks: list[Hunk], *options: str) -> str:
-        options += ("--whitespace=nowarn",) + (() if has_context else ("--unidiff-zero",))
-        done = host.try_git(stage, "apply", *options, stdin=_for_git(diff, old, new, hunks))
-        return done.stderr.strip().split("\n")[-1].split(": ")[-1] if done.returncode else ""
-
+    complaint = partial(_complaint, diff, old, new, stage)
     if not (reason := complaint(diff.hunks)):
         return
     bad = bisect.bisect_left(
@@ -113,6 +139,7 @@ def _apply_file(diff: FileDiff, old: str | None, new: str | None, stage: Path, o
     remedy = "Rebase it on the workspace's source."
     if not complaint(diff.hunks, "--check", "--reverse"):
         reason = "the source has that change already"
+        remedy = "If it has all of the patch, give --skip-applied. Otherwise rebase it."
     elif where and old and (fault := _mangling(diff.hunks[bad], stage / old)):
         reason, remedy = fault, "If it was pasted, save it as a file instead. Otherwise rebase it."
     raise Error(
@@ -121,21 +148,73 @@ def _apply_file(diff: FileDiff, old: str | None, new: str | None, stage: Path, o
     )
 
 
-def _apply_diff(diff: FileDiff, stage: Path, origin: str) -> bool:
-    """Returns whether it concerned the scheduler."""
-    if paths := _paths(diff, stage):
-        _apply_file(diff, *paths, stage, origin)
-        return True
+def _paths_elsewhere(diff: FileDiff, stage: Path, linux: Linux) -> tuple[str | None, str | None]:
+    """As _paths(). The stage gets the file, unless the patch or an earlier one has made it."""
+    old, new = (path and linux.find(path) for path in (diff.old, diff.new))
+    if not diff.move and old and new:
+        old = new = old if linux.has(old) and not linux.has(new) else new
+        is_added = not linux.has(old) and not (stage / old).exists()
+        old = None if is_added and [hunk.start for hunk in diff.hunks] == [0] else old
+    if (diff.move and not (old and new)) or not (old or new):
+        return None, None
+    linux.supply(old or new or "", stage)
+    return old, new
+
+
+def _place(
+    diff: FileDiff, stage: Path, origin: str, intake: Intake
+) -> tuple[str | None, str | None] | None:
+    """The old and the new path in the stage, or None for a diff that is passed over."""
+    paths = _paths(diff, stage)
     outside = [path for path in (diff.new, diff.old) if path and not _in_scheduler(path, stage)]
     name = re.sub(r"^[ab]/", "", posixpath.normpath(outside[0] if outside else "/dev/null"))
-    if harmless := _HARMLESS.search(name):
+    harmless = None if paths else _HARMLESS.search(name)
+    # Directories of such names are also found deeper in Linux, and above it.
+    if not paths and intake.linux and not (harmless and harmless.start() == 0):
+        paths = _paths_elsewhere(diff, stage, intake.linux)
+        is_real = any(path and (not harmless or intake.linux.has(path)) for path in paths)
+        paths = paths if is_real and not is_harmless(paths[1] or paths[0] or "") else None
+    if harmless and not paths:
         note(f"Skipped {harmless.group(1)} in {origin}: it is no part of a module.")
-        return False
+        return None
+    if left_out := intake.without.intersection(paths or (name, name.partition("/")[2])):
+        intake.left_out |= left_out
+        return None
+    if paths:
+        return paths
     where = f" in hunk 1 ({diff.hunks[0].header})" if diff.hunks else ""
     raise Error(
-        f"{origin} changes {name}{where}, but only kernel/sched/ can be replaced. "
-        "Remove that part, or give paths as a/kernel/sched/FILE."
+        f"{origin} changes {name}{where}, which is no source file that a module can replace. "
+        f"Leave it out with --without {name}, or give paths as a/kernel/sched/FILE."
     )
+
+
+def _apply_mail(files: list[FileDiff], stage: Path, origin: str, intake: Intake) -> bool:
+    """Returns whether it changed the source. Each file that does not apply is reported."""
+    failures, placed = [], []
+    for diff in files:
+        try:
+            placed += [(diff, *paths)] if (paths := _place(diff, stage, origin, intake)) else []
+        except Error as error:
+            failures.append(str(error))
+
+    if intake.skip_applied and placed and not failures:
+        reverse = ("--check", "--reverse")
+        if not any(_complaint(*part, stage, part[0].hunks, *reverse) for part in placed):
+            intake.skipped.append(origin.rstrip(","))
+            return False
+
+    for diff, *_ in placed:
+        try:
+            # An earlier diff of the same patch may have made the file.
+            old, new = _place(diff, stage, origin, intake) or (None, None)
+            _apply_file(diff, old, new, stage, origin)
+            intake.applied += [Applied(origin, file, diff.hunks) for file in {old, new} if file]
+        except Error as error:
+            failures.append(str(error))
+    if failures:
+        raise Error("\n".join(failures))
+    return bool(placed)
 
 
 @contextmanager
@@ -146,11 +225,11 @@ def _reading(origin: str) -> Iterator[None]:
         raise Error(f"{origin} is damaged: {error}. Save or make it again.") from None
 
 
-def _apply_patch(patch: Path, stage: Path) -> list[str]:
+def _apply_patch(patch: Path, stage: Path, intake: Intake) -> list[str]:
     with patch.open("rb") as file:
         data = file.read(MAX_PATCH_BYTES + 1)
     if len(data) > MAX_PATCH_BYTES:
-        raise Error(f"{patch} is over {MAX_PATCH_BYTES >> 20} MiB. Give only kernel/sched's part.")
+        raise Error(f"{patch} is over {MAX_PATCH_BYTES >> 20} MiB. Give only the scheduler's part.")
     if data.startswith(_COMPRESSED):
         raise Error(f"{patch} is not a patch, but compressed data. Unpack it first.")
 
@@ -162,7 +241,7 @@ def _apply_patch(patch: Path, stage: Path) -> list[str]:
         with _reading(origin):
             files = diffs.parse(mail.text)
         is_patch |= bool(files)
-        if sum(_apply_diff(diff, stage, origin) for diff in files) and mail.subject:
+        if _apply_mail(files, stage, origin, intake) and mail.subject:
             subjects.append(mail.subject)
     if not is_patch:
         raise Error(f"{patch} is not a patch. Make one with 'git diff' or 'diff -u'.")
@@ -178,7 +257,7 @@ def _members(directory: Path, *suffixes: str) -> list[Path]:
     return members
 
 
-def _apply_directory(directory: Path, stage: Path) -> list[str]:
+def _apply_directory(directory: Path, stage: Path, intake: Intake) -> list[str]:
     """Its source files are new in kernel/sched, and its patches make use of them."""
     found = _members(directory, ".patch", ".diff", ".mbox")
     # git format-patch names it so, and it has no diff.
@@ -193,10 +272,10 @@ def _apply_directory(directory: Path, stage: Path) -> list[str]:
                 "Change an existing file with a patch."
             )
         shutil.copyfile(source, target)
-    return [subject for patch in patches for subject in _apply_patch(patch, stage)]
+    return [subject for patch in patches for subject in _apply_patch(patch, stage, intake)]
 
 
-def apply(path: Path, stage: Path) -> list[str]:
+def apply(path: Path, stage: Path, intake: Intake | None = None) -> list[str]:
     """Apply a file or a directory, and return the subjects. `stage` is spoilt on failure."""
     host.git(stage, "init", "-q")  # or git would apply patches to a repository further up
-    return (_apply_directory if path.is_dir() else _apply_patch)(path, stage)
+    return (_apply_directory if path.is_dir() else _apply_patch)(path, stage, intake or Intake())

@@ -1,13 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0
 """Take the scope's source out of a Linux tree or tarball."""
 
+import re
 import shutil
 from pathlib import Path
 
 from plugsched.base import host
 from plugsched.base.errors import Error
+from plugsched.edit.linux import TOP_DIRECTORIES
+from plugsched.edit.patching import is_harmless
 from plugsched.kernel.scope import Scope
 
+_SOURCE = re.compile(r"[\w./+-]*(\.[chS]|/Makefile|/Kbuild|/Kconfig(\.(?!orig|rej)\w+)?)")
 _BUILD_PRODUCTS = shutil.ignore_patterns("*.o", "*.a", "*.json", ".*", "*.order", "*.orig", "*~")
 
 
@@ -22,6 +26,14 @@ def copy(scope: Scope, tree: Path, headers: Path, target: Path) -> None:
     for name in scope.private_headers:
         (target / name).parent.mkdir(exist_ok=True)
         shutil.copyfile(headers / name, target / name)
+
+
+def elsewhere(scope: Scope, root: Path) -> list[str]:
+    """The source files that a workspace has in other directories of Linux."""
+    paths = (path for top in TOP_DIRECTORIES for path in (root / top).rglob("[!.]*"))
+    names = (str(path.relative_to(root)) for path in paths if path.is_file())
+    outside = (name for name in names if not scope.is_home(name) and not is_harmless(name))
+    return sorted(filter(_SOURCE.fullmatch, outside))
 
 
 def tree_of(scope: Scope, source: Path) -> Path:

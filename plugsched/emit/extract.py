@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from plugsched.analysis import entries, schedule
+from plugsched.analysis import entries, schedule, values
 from plugsched.analysis.boundary import SCHEDULE
 from plugsched.analysis.plan import HOOKS, SERVICES, Plan
 from plugsched.base import elf
@@ -47,6 +47,7 @@ class Extracted:
     imports: dict[str, elf.Symbol]  # what each undefined symbol stands for in vmlinux
     constants: list[Constant] = field(default_factory=list)
     percpu_pointers: int = 0
+    published: dict[Key, str] = field(default_factory=dict)  # the symbols that tables.py may name
 
 
 @dataclass
@@ -90,6 +91,7 @@ class _Object:
             self.arch.stack_switch: "plugsched_record_switch",
             schedule.FINISH: "plugsched_skip_finish",
         }
+        self.booting = {part for key in plan.undone for part in self.atoms[key].parts()}
 
     def _flags(self, section: str) -> int:
         if section == ".text" or section.startswith(self.arch.fragments):
@@ -110,6 +112,14 @@ class _Object:
         self.layout.add(atom, section)
         self.symbols[name] = atom, elf.STB_GLOBAL
         return atom
+
+    def publish_starters(self) -> dict[Key, str]:
+        """Give a second, global name to what the runtime calls or changes."""
+        features = (values.feature_key(self.plan.program, role) for role in ("bits", "keys"))
+        keys = ((self.plan.starters - HOOKS) | set(filter(None, features))) & self.plan.private
+        names = {key: f"plugsched_own_{number}" for number, key in enumerate(sorted(keys))}
+        self.symbols |= {name: (self.atoms[key], elf.STB_GLOBAL) for key, name in names.items()}
+        return names
 
     def mark_text(self) -> None:
         """Add the byte at TEXT. The runtime takes its address, but never jumps there."""
@@ -169,7 +179,7 @@ class _Object:
 
         prefix = "" if key in HOOKS else PREFIX
         while prefix + atom.name in self.symbols:
-            prefix += f"{atom.unit}."
+            prefix += f"{atom.unit.replace('/', '.')}."
         is_public = key in HOOKS or key == SCHEDULE
         for part in atom.parts():
             if part.symbol:
@@ -202,6 +212,8 @@ class _Object:
                 return self.diverted[source_name(target.name)], addend
             if target in SERVICES:
                 return target.name, addend
+            if source in self.booting and target.name in self.profile.undone:
+                return self.profile.undone[target.name], addend
             if target not in self.plan.private:
                 if target.name.startswith("__SCT__"):  # objtool looks for the static call's key
                     self._import(Key("", target.name.replace("__SCT__", "__SCK__")))
@@ -236,7 +248,8 @@ class _Object:
             section, base = self.layout.places[atom]
             own = atom.symbol._replace(name=name, section=index[section], bind=bind)
             symbols.append(own._replace(value=base + atom.start))
-        runtime = (*self.diverted.values(), *sorted(key.name for key in SERVICES))
+        services = sorted(key.name for key in SERVICES)
+        runtime = (*self.diverted.values(), *services, *self.profile.undone.values())
         symbols += [elf.Symbol(name, bind=elf.STB_GLOBAL) for name in (*self.imports, *runtime)]
         numbers = {symbol.name: number for number, symbol in enumerate(symbols)} | index
 
@@ -264,7 +277,7 @@ def extract(plan: Plan) -> Extracted:
     built.mark_text()
     for key in sorted(plan.redirected | plan.private):
         built.place(key)
-    pointers = built.list_percpu_pointers()
+    pointers, published = built.list_percpu_pointers(), built.publish_starters()
     content = built.write()
     functions = {key: plan.program.functions[key] for key in plan.redirected}
     targets = {
@@ -273,4 +286,4 @@ def extract(plan: Plan) -> Extracted:
     }
     constants = [built.constant(note) for note in built.placeholders]
     text_size = len(built.layout.data[".text"])
-    return Extracted(content, text_size, targets, built.imports, constants, pointers)
+    return Extracted(content, text_size, targets, built.imports, constants, pointers, published)

@@ -79,8 +79,9 @@ def link(
     stage: Path,
     name: str,
     subjects: Sequence[str],
+    notes: Sequence[tuple[str, str]] = (),
 ) -> bytes:
-    """Works in `stage`. `subjects` are those of the patches, for the modinfo."""
+    """Works in `stage`. The patches' `subjects` and the `notes` are for the modinfo."""
     kernel, runtime = plan.boundary.kernel, _stage_runtime(baseline, stage, name)
     old_schedule = kernel.program.functions[SCHEDULE]
     bodies = reach.retired_bodies(plan)
@@ -92,7 +93,9 @@ def link(
     (runtime / "scheduler.extracted").write_bytes(extracted.content)
     exports = target.namespaces
     namespaces = {exports[name] for name in extracted.imports if exports.get(name)}
-    source = tables.target_source(plan, extracted, bodies, subjects, target.options, namespaces)
+    source = tables.target_source(
+        plan, extracted, bodies, subjects, target.options, namespaces, notes
+    )
     (runtime / "target.c").write_text(source)
     frame = schedule.frame(old_schedule)
     switch = verify.offset_in_vmlinux(kernel, old_schedule, frame.switch)

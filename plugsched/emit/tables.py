@@ -7,6 +7,7 @@ Of the user's text only names and patch subjects get here, each through _string(
 import re
 from collections.abc import Iterator, Sequence, Set
 
+from plugsched.analysis import sides, values
 from plugsched.analysis.boundary import SCHEDULE
 from plugsched.analysis.plan import Plan
 from plugsched.analysis.reach import Body
@@ -42,6 +43,58 @@ def _enumerators(plan: Plan, options: Set[str]) -> Iterator[str]:
             )
 
 
+def _values(plan: Plan, published: dict[Key, str]) -> Iterator[str]:
+    kernel, program = plan.boundary.kernel, plan.program
+
+    def offset(key: Key) -> int:
+        symbol = kernel.symbol(key)
+        assert symbol, "refusals.check() has found every symbol"
+        return symbol.value - kernel.vmlinux.globals["_text"].value
+
+    def row(cell: values.Cell) -> str:
+        if isinstance(cell.new, int):
+            new = f"NULL, {cell.new:#x}"
+        else:
+            new = (
+                f"{published[cell.new]}, 0"
+                if cell.new in published
+                else f"_text, {offset(cell.new):#x}"
+            )
+        place = f"{offset(cell.variable) + cell.offset:#x}, {cell.size}"
+        return f"{place}, {cell.old is None:d}, {cell.old or 0:#x}, {new}"
+
+    yield from (f"extern char {name}[];" for name in published.values())
+    yield _array("value", "values", list(map(row, plan.cells)))
+    yield _array("initcall", "initcalls", [f"(void *){published[key]}" for key in plan.initcalls])
+
+    features = values.features(kernel.program, program)
+    rows = [
+        f"{f.default:d}, {f.former_default:d}, {-1 if f.former is None else f.former}"
+        for f in features
+    ]
+    yield _array("feature", "features", rows)
+    for role in ("bits", "keys"):
+        key = values.feature_key(program, role)
+        address = published[key] if key and features else "NULL"
+        yield f"void *const plugsched_feature_{role} = {address};"
+
+
+def _sides(plan: Plan) -> Iterator[str]:
+    found = sides.find(plan.program)
+    by_id = {side.id: side for side in found.records.values()}
+    rows = []
+    for number in range(max(by_id, default=-1) + 1):
+        side = by_id.get(number)
+        lists = side.members.get("list_head", []) if side else []
+        shape = f"{side.size}, {side.align}" if side else "0, 1"
+        rows.append(f"{shape}, {len(lists)}, (const u32[]){{ {', '.join(map(str, lists))} }}")
+    yield _array("shape", "shapes", rows)
+    parts = ((kind.upper(), *part) for kind, own in found.owners.items() for part in own)
+    yield _array(
+        "part", "parts", [f"PLUGSCHED_{kind}, {at}, {number}" for kind, at, number in parts]
+    )
+
+
 def _modinfo(entries: list[tuple[str, str]]) -> str:
     """One array, because GCC would emit a variable for each in an order of its own."""
     text = "\n\t".join(_string(f"{name}={value.replace(chr(0), '?')}\0") for name, value in entries)
@@ -55,8 +108,12 @@ def target_source(
     subjects: Sequence[str],
     options: Set[str] = frozenset(),
     namespaces: Set[str] = frozenset(),
+    notes: Sequence[tuple[str, str]] = (),
 ) -> str:
-    """Defines what runtime/target.h declares. `options` are those of the configuration."""
+    """Defines what runtime/target.h declares. `options` are those of the configuration.
+
+    `notes` are further entries for the modinfo.
+    """
     boundary, kernel = plan.boundary, plan.boundary.kernel
     text = kernel.vmlinux.globals["_text"].value
 
@@ -86,10 +143,12 @@ def target_source(
         *(("plugsched_patch", subject) for subject in subjects),
         *(("plugsched_no_effect", part) for part in plan.effect.unapplied),
         ("plugsched_not_derived", ",".join(plan.effect.not_derived)),
+        *notes,
         *(("import_ns", namespace) for namespace in sorted(namespaces)),
     ]
     lines = (
         "#include <linux/module.h>",
+        "#include <asm/sections.h>",
         '#include "target.h"',
         _modinfo(info),
         f"const u8 plugsched_build_id[BUILD_ID_SIZE_MAX] = {{ {build_id} }};",
@@ -97,7 +156,10 @@ def target_source(
         f"const char plugsched_functions[] =\n\t{names};",
         f"const bool plugsched_builds_domains = {plan.effect.rebuilds_domains:d};",
         f"const unsigned int plugsched_nr_pointers = {extracted.percpu_pointers};",
+        f"const bool plugsched_weighs_tasks = {plan.effect.reweighs_tasks:d};",
         *_enumerators(plan, options),
+        *_values(plan, extracted.published),
+        *_sides(plan),
         _array("constant", "constants", constants),
         _array("site", "sites", sites),
         _array("body", "bodies", ranges),

@@ -123,12 +123,16 @@ def whole_image(release: str, complete: Callable[[Path], None]) -> Path:
     return host.cached(_cache_entry(f"{package}-whole", version), fill)
 
 
-def newest_release(flavour: str) -> str:
-    """The newest 6.12 kernel for which apt offers everything, such as 'cloud-amd64'."""
+def releases(flavour: str) -> list[str]:
+    """The 6.12 kernels for which apt offers everything, such as 'cloud-amd64', oldest first."""
     names = set(host.run("apt-cache", "pkgnames", "linux-image-6.12.").split())
     pattern = rf"linux-image-(6\.12\.(\d+)[^-]*-{re.escape(flavour)})"
     matches = (re.fullmatch(pattern, name) for name in names if f"{name}-dbg" in names)
-    releases = [(int(match.group(2)), match.group(1)) for match in matches if match]
-    if not releases:
+    found = [(int(match.group(2)), match.group(1)) for match in matches if match]
+    if not found:
         raise Error(f"apt offers no Debian 6.12 {flavour} kernel. {_UPDATE}, on Debian 12 or 13.")
-    return max(releases)[1]
+    return [release for _, release in sorted(found)]
+
+
+def newest_release(flavour: str) -> str:
+    return releases(flavour)[-1]

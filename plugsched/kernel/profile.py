@@ -26,6 +26,17 @@ class Rule:
     callees: bool = False  # and all in the scheduler that they call
 
 
+@dataclass(frozen=True)
+class Guard:
+    """A function that has to fail if a new object cannot get its side storage."""
+
+    function: str
+    argument: int  # the object
+    failure: int  # what the function returns then
+    check: str  # the runtime's function
+    records: tuple[str, ...]  # what the object consists of
+
+
 class Handling(Enum):
     """What becomes of something that an edit puts in a section."""
 
@@ -52,7 +63,10 @@ class Sections:
 class Profile:
     series: str
     source_package: str
+    machine: str  # Linux's name for the architecture
     scope: Scope
+    further_units: tuple[str, ...]  # C files elsewhere that an edit may change,
+    never_units: tuple[str, ...]  # but for these
     required: dict[str, str]  # options of the configuration, each with the reason
     unsupported: dict[str, str]
 
@@ -67,11 +81,26 @@ class Profile:
     pinned: tuple[Rule, ...]
     recurring: Rule
     domains: Rule
+    weights: Rule
     runtime: tuple[str, ...]
     enumerators: dict[str, list[str]]  # the runtime's name, to an option and the kernel's name
     preempting: tuple[str, ...]
     sleeping: tuple[str, ...]
+    waiting: tuple[str, ...]
     passing_flags: tuple[str, ...]
+    passing_records: tuple[str, ...]
+
+    growing: tuple[str, ...]  # structs whose new fields lie in side storage
+    owners: dict[
+        str, str
+    ]  # the runtime's name for each kind of object that holds them, to its type
+    static_owners: tuple[str, ...]
+    guards: tuple[Guard, ...]
+
+    features: dict[str, str]  # the names that SCHED_FEAT() is built from
+    derived: tuple[str, ...]
+    undone: dict[str, str]  # what an initcall may register with, to the runtime's stand-in
+    harmless: tuple[str, ...]
 
     def section(self, name: str) -> Sections | None:
         """The first group that has this section. No stage takes one that is in none."""
@@ -96,8 +125,9 @@ def _read(path: Path) -> Profile:
             Sections(**_frozen(group) | {"handling": Handling(group["handling"])})
             for group in raw["sections"]
         ),
+        "guards": tuple(Guard(**_frozen(guard)) for guard in raw["guards"]),
         "pinned": tuple(Rule(**_frozen(rule)) for rule in raw["pinned"]),
-        **{name: Rule(**_frozen(raw[name])) for name in ("recurring", "domains")},
+        **{name: Rule(**_frozen(raw[name])) for name in ("recurring", "domains", "weights")},
     }
     return Profile(path.stem, **raw)
 

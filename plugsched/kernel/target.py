@@ -2,7 +2,7 @@
 """The kernel that a module is built for, and its Kbuild."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from plugsched.base import host
@@ -34,6 +34,7 @@ class Target:
     kbuild: Path  # a Kbuild output tree, or a headers package
     vmlinux: Path
     variables: tuple[str, ...] = ()  # for make, as NAME=VALUE
+    files: tuple[str, ...] = field(default=(), kw_only=True)  # that widen the scope for one edit
 
     @property
     def release(self) -> str:
@@ -41,8 +42,13 @@ class Target:
         return text.split('"')[1]
 
     @property
-    def profile(self) -> Profile:
+    def series_profile(self) -> Profile:
         return profiles.of(self.release)
+
+    @property
+    def profile(self) -> Profile:
+        found = self.series_profile
+        return replace(found, scope=replace(found.scope, files=self.files)) if self.files else found
 
     @property
     def options(self) -> set[str]:

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """The target's vmlinux: its symbols, its bytes and its build ID."""
 
+import re
 import struct
 from bisect import bisect_right
 from collections import defaultdict
@@ -47,6 +48,16 @@ class Vmlinux:
         """The local symbols of a source file. Linux has many a core.c: take the best match."""
         candidates = (symbols for name, symbols in self._files if name == file)
         return max(candidates, key=lambda symbols: len(expected & symbols.keys()), default={})
+
+    def was_built_from(self, source: str) -> bool:
+        """The symbols name a file without its directory. Debug information has the whole path."""
+        if all(name != Path(source).name for name, _ in self._files):
+            return False
+        tables = [table for table in map(self.section, (".debug_line_str", ".debug_str")) if table]
+        if not tables or any(table.flags & elf.SHF_COMPRESSED for table in tables):
+            return True  # the verification will tell
+        path = re.compile(rb"[/\0]" + re.escape(source.encode()) + rb"\0")
+        return any(path.search(table.data) for table in tables)
 
     def only(self, name: str) -> elf.Symbol | None:
         """The global symbol of this name, or else the only local one."""

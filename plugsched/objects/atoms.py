@@ -141,7 +141,7 @@ class Program:
 
     def file(self, atom: Atom) -> str:
         origin = self.source(atom) if atom.is_code else self.declaration(atom)
-        return origin.file if origin else f"{self.profile.scope}/{atom.unit}.c"
+        return origin.file if origin else self.profile.scope.source_of(atom.unit)
 
     def made_from(self, function: Atom) -> list[str]:
         """The source functions whose code is in `function`, its own first."""

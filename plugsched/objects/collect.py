@@ -5,10 +5,13 @@ import inspect
 import json
 import shutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from types import MappingProxyType
 
 from plugsched.base import host
+from plugsched.edit import kconfig
+from plugsched.kernel.profile import Profile
 from plugsched.kernel.scope import Scope
 from plugsched.kernel.target import Target
 from plugsched.objects import facts, toolchain
@@ -17,23 +20,50 @@ RUNTIME = Path(__file__).parents[1] / "runtime"
 _INPUTS = "inputs.json"
 
 
-def _compile(target: Target, stage: Path, goals: list[str], keep: Iterable[str] = ()) -> None:
-    scope = target.profile.scope
+def _compile(
+    target: Target,
+    stage: Path,
+    goals: list[str],
+    arguments: Iterable[str] = (),
+    options: Mapping[str, str] = MappingProxyType({}),
+) -> None:
+    """`arguments` are for the plugin, and `options` are new ones of Kconfig."""
+    scope, machine = target.profile.scope, target.profile.machine
     flags = (
         *("-ffunction-sections", "-fdata-sections", f"-fplugin={toolchain.of(target).plugin}"),
-        f"-fplugin-arg-facts-scope={scope}/",
-        f"-I{stage}/include",
-        *(f"-fplugin-arg-facts-keep={name}" for name in sorted(keep)),
+        *(f"-fplugin-arg-facts-{argument}" for argument in (f"scope={stage}/", *arguments)),
+        *(("-include", f"{stage}/options.h") if options else ()),
     )
     (stage / "include").mkdir(exist_ok=True)
     shutil.copy(RUNTIME / "plugsched.h", stage / "include")
-    (stage / "Kbuild").write_text(f"obj-y += {scope}/\nsubdir-ccflags-y += {' '.join(flags)}\n")
+    (stage / "options.h").write_text(kconfig.header(options))
+    units = " ".join((f"{scope}/", *(f"{unit}.o" for unit in scope.further_units)))
+    (stage / "Kbuild").write_text(f"obj-y += {units}\nsubdir-ccflags-y += {' '.join(flags)}\n")
+
+    # This variable comes first on the command line, so edited headers hide the kernel's own.
+    tops = (f"arch/{machine}/include", "include")
+    overlay = " ".join(f"-I{stage}/{top}{below}" for below in ("", "/uapi") for top in tops)
     # MODULE_LICENSE() records this path, which would otherwise differ from stage to stage.
     modfile = "modfile=$(patsubst $(KBUILD_EXTMOD)/%,%,$(addprefix $(obj)/,$(__modname)))"
     # objtool runs later, once, over what is extracted.
-    arguments = ("KBUILD_BUILTIN=1", "OBJECT_FILES_NON_STANDARD=y", modfile, *goals)
-    warnings = target.make(stage, *arguments, failure=f"{scope} does not compile.")
+    variables = ["KBUILD_BUILTIN=1", "OBJECT_FILES_NON_STANDARD=y", modfile]
+    variables += (f"NOSTDINC_FLAGS=-nostdinc {overlay}", *kconfig.make_variables(options))
+    warnings = target.make(stage, *variables, *goals, failure=f"{scope} does not compile.")
     print(warnings, end="", file=sys.stderr)
+
+
+def _write_layouts(path: Path, profile: Profile, units: Iterable[Path]) -> None:
+    """What gcc/layouts.h reads."""
+    records = {n: r for unit in units for n, r in facts.load(unit, profile.scope).records.items()}
+    lines = [f"owner {name}" for name in profile.owners.values()]
+    lines += [f"static {name}" for name in profile.static_owners]
+    for g in profile.guards:
+        lines += [f"guard {g.function} {g.argument} {g.failure} {g.check} {' '.join(g.records)}"]
+    for number, name in enumerate(profile.growing):
+        if record := records.get(name):
+            lines += [f"record {name} {number} {record.size} {record.align}"]
+            lines += [f"field {field} {at} {size}" for field, (at, size) in record.fields.items()]
+    path.write_text("".join(f"{line}\n" for line in lines))
 
 
 def _differs(stage: Path, original: Path, path: str | Path) -> bool:
@@ -42,10 +72,9 @@ def _differs(stage: Path, original: Path, path: str | Path) -> bool:
 
 
 def _units(directory: Path, scope: Scope) -> list[Path]:
-    return sorted(
-        path.with_suffix("").with_suffix(".o")
-        for path in (directory / scope.directory).rglob("*.c.json")
-    )
+    own = (directory / scope.directory).rglob("*.c.json")
+    further = (directory / f"{unit}.o" for unit in scope.further_units)
+    return [*sorted(path.with_suffix("").with_suffix(".o") for path in own), *further]
 
 
 def kernel_key(target: Target) -> str:
@@ -73,15 +102,15 @@ def _unedited(target: Target, source: Path) -> Path:
         shutil.copytree(source, new, dirs_exist_ok=True)
         with host.step("Compiling the unedited scheduler"):
             _compile(target, new, [str(new)])
-        units = {unit.stem: facts.load(unit, scope) for unit in _units(new, scope)}
-        paths = {target.kbuild / name for unit in units.values() for name in unit.headers}
-        headers = sorted(str(path) for path in paths if not path.is_relative_to(new))
+        units = {str(unit.relative_to(new)): facts.load(unit, scope) for unit in _units(new, scope)}
+        headers = sorted({str(target.kbuild / name) for u in units.values() for name in u.headers})
         sources = {name: unit.sources for name, unit in units.items()}
         inputs = {"sources": sources, "headers": headers, "digest": _digest(headers)}
         (new / _INPUTS).write_text(json.dumps(inputs))
 
     # Which of the kernel's headers matter is known only after a compilation.
     key = host.digest(kernel_key(target), host.tree_digest(source), inspect.getsource(_unedited))
+    key = host.digest(key, *(file for file in scope.files if (source / file).exists()))
     while True:
         directory = host.cached(host.cache("unedited") / key, fill)
         inputs = json.loads((directory / _INPUTS).read_text())
@@ -102,28 +131,38 @@ def sources(target: Target, source: Path) -> dict[Path, list[str]]:
     """Each of those objects, with the files of the scope that went into it."""
     directory = _unedited(target, source)
     by_name = json.loads((directory / _INPUTS).read_text())["sources"]
-    return {unit: by_name[unit.stem] for unit in _units(directory, target.profile.scope)}
+    units = _units(directory, target.profile.scope)
+    return {unit: by_name[str(unit.relative_to(directory))] for unit in units}
 
 
-def recompiled(target: Target, stage: Path, source: Path, keep: Iterable[str]) -> list[Path]:
+def recompiled(
+    target: Target,
+    stage: Path,
+    source: Path,
+    keep: Iterable[str],
+    options: Mapping[str, str] = MappingProxyType({}),
+) -> list[Path]:
     """The objects of the edited source in `stage`. Untouched units are those of `source`.
 
     GCC emits the functions named in `keep`, and neither inlines nor clones them. It
     keeps every read and write of the variables named there.
     """
-    scope = target.profile.scope
+    scope, unedited = target.profile.scope, sources(target, source)
+    _write_layouts(stage / "layouts", target.profile, unedited)
+    arguments = [f"layouts={stage}/layouts", *(f"keep={name}" for name in sorted(keep))]
+
     # Kbuild reads a file of its own name in place of the Makefile.
     is_replaced = (stage / scope.directory / "Kbuild").exists()
     if is_replaced or _differs(stage, source, scope.directory / "Makefile"):
-        _compile(target, stage, [str(stage)], keep)
+        _compile(target, stage, [str(stage)], arguments, options)
         return _units(stage, scope)
 
-    unedited = sources(target, source)
+    directory = _unedited(target, source)
     edited = {
-        unit: scope.directory / unit.name
+        unit: unit.relative_to(directory)
         for unit, files in unedited.items()
         if any(_differs(stage, source, path) for path in files)
     }
     if edited:
-        _compile(target, stage, [str(unit) for unit in edited.values()], keep)
+        _compile(target, stage, [str(unit) for unit in edited.values()], arguments, options)
     return [stage / edited[unit] if unit in edited else unit for unit in unedited]

@@ -40,8 +40,8 @@ def _local_names(unit: Facts) -> dict[str, str]:
 
 class _Unit:
     def __init__(self, path: Path, program: Program) -> None:
-        self.name, self.program = path.stem, program
         self.file, self.facts = elf.read(path), facts.load(path, program.profile.scope)
+        self.name, self.program = program.profile.scope.unit_of(self.facts.main), program
         self.arch, self.profile = arch.of(self.file, path), program.profile
         self.relocations = self.file.relocations(lambda name: not name.startswith(DEBUG))
         self.local_names = _local_names(self.facts)

@@ -47,6 +47,7 @@ class Variable:
     type: str = ""  # of its elements, if it is an array
     fields: dict[str, list[int]] = field(default_factory=dict)  # as in a Record
     align: int = 1  # what its declaration asks for
+    is_pinned: bool = False  # its struct has the layout of vmlinux
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,18 @@ class Record:
     file: str
     size: int
     fields: dict[str, list[int]]  # offset and size, in bits
+    align: int = 0
+
+
+@dataclass(frozen=True)
+class Side:
+    """The new fields of a pinned struct; see gcc/layouts.h."""
+
+    id: int
+    size: int
+    align: int
+    fields: dict[str, list[int]]  # as in a Record
+    members: dict[str, list[int]]  # by the name of a struct, the offset of each within the side
 
 
 @dataclass(frozen=True)
@@ -74,31 +87,40 @@ class Facts:
     macros: dict[str, str] = field(default_factory=dict)  # what follows each #define
     expanded: set[str] = field(default_factory=set)  # those macros that are used
     headers: list[str] = field(default_factory=list)  # all other files that went into it
+    main: str = ""  # the file that was compiled
+
+    pinned: set[str] = field(default_factory=set)  # structs that have the layout of vmlinux
+    sides: dict[str, Side] = field(default_factory=dict)
+    used_sides: list[int] = field(default_factory=list)  # their ids
+    owners: dict[str, list[list[int]]] = field(default_factory=dict)  # offset and id of each side
+    # By function or variable: its file, and what it does that would miss a side.
+    unsupported: dict[str, tuple[str, str]] = field(default_factory=dict)
 
 
 @cache
-def _shorten(file: str, scope: Scope) -> str:
+def _shorten(file: str, root: str) -> str:
     """Name a file of the scope as Linux does, wherever it was compiled."""
-    _, found, name = os.path.normpath(file).rpartition(f"/{scope}/")
-    return f"{scope}/{name}" if found else file
+    return os.path.normpath(file).removeprefix(root) if file.startswith(root) else file
 
 
 def load(unit: Path, scope: Scope = LINUX_6_12.scope) -> Facts:
     """The facts that lie beside the object `unit`."""
     source = unit.with_suffix(".c")
     raw = json.loads(Path(f"{source}.json").read_text(errors="replace"))
+    root = raw["root"]
     for group in ("functions", "defined", "variables", "records"):
         for item in raw[group].values():
-            item["file"] = _shorten(item["file"], scope)
-    files = sorted({_shorten(file, scope) for file in (*raw["includes"], str(source))})
+            item["file"] = _shorten(item["file"], root)
+    files = {*raw["includes"], raw["main"]}
+    own = {f for f in files if f.startswith(root) and scope.holds(_shorten(f, root))}
     active: dict[str, set[int]] = {}
     for file, lines in raw["active_lines"].items():
-        active.setdefault(_shorten(file, scope), set()).update(lines)
+        active.setdefault(_shorten(file, root), set()).update(lines)
     declared: dict[str, set[str]] = {}
     for owner, name in (entry.split(":") for entry in raw["declared"]):
         declared.setdefault(name, set()).add(owner)
     return Facts(
-        [file for file in files if scope.holds(file)],
+        sorted({_shorten(file, root) for file in own}),
         {name: SourceFunction(**item) for name, item in raw["functions"].items()},
         raw["inlined"],
         {name: Variable(**item) for name, item in raw["variables"].items()},
@@ -109,5 +131,11 @@ def load(unit: Path, scope: Scope = LINUX_6_12.scope) -> Facts:
         active,
         raw["macros"],
         set(raw["expanded"]),
-        [file for file in files if not scope.holds(file)],
+        sorted(file for file in files if not file.startswith(root)),
+        _shorten(raw["main"], root),
+        set(raw["pinned"]),
+        {name: Side(**item) for name, item in raw["sides"].items()},
+        raw["used_sides"],
+        raw["owners"],
+        {name: (_shorten(file, root), what) for name, (file, what) in raw["unsupported"].items()},
     )

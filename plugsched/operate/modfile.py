@@ -48,6 +48,8 @@ class ModuleFile:
     is_compressed: bool = False  # in its file
     no_effect: list[str] = field(default_factory=list)  # parts of the edit, each with the reason
     not_derived: list[str] = field(default_factory=list)  # functions
+    without: list[str] = field(default_factory=list)  # files and functions, left out on purpose
+    config: list[str] = field(default_factory=list)  # as OPTION=VALUE
 
 
 class _Metered(mmap.mmap):
@@ -128,6 +130,8 @@ def _describe(path: Path, data: bytes) -> ModuleFile:
         data=data,
         no_effect=info.get("plugsched_no_effect", []),
         not_derived=re.findall(r"[^,]+", ",".join(info.get("plugsched_not_derived", ()))),
+        without=info.get("plugsched_without", []),
+        config=info.get("plugsched_config", []),
     )
 
 

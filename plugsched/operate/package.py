@@ -41,6 +41,7 @@ def of_module(module: ModuleFile, version: str | None) -> Package:
         [
             "A scheduler module that is loaded at boot.",
             *(f"* {text}" for text in module.patches),
+            *(f"Without: {name}" for name in module.without),
             *(f"No effect: {text}" for text in module.no_effect),
         ],
         install.packaged(module),

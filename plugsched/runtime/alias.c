@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Writable aliases of the kernel's text and of its jump table.
+ * Writable aliases of the kernel's text, its jump table and its constants.
  *
  * text_poke() switches address spaces and flushes the TLB for every write,
  * which would dominate the pause. All writes go through these aliases instead,
@@ -18,7 +18,7 @@ struct alias {
 	void	*mapping;
 };
 
-static struct alias text_alias, label_alias;
+static struct alias text_alias, label_alias, data_alias;
 
 static int alias_map(struct alias *alias, void *start, void *end)
 {
@@ -50,6 +50,13 @@ void *plugsched_alias_text(u32 offset)
 	return writable(&text_alias, plugsched_address(offset));
 }
 
+void *plugsched_alias_data(u32 offset)
+{
+	void *address = plugsched_address(offset);
+
+	return is_kernel_rodata((unsigned long)address) ? writable(&data_alias, address) : address;
+}
+
 struct jump_entry *plugsched_alias_label(struct jump_entry *entry)
 {
 	return writable(&label_alias, entry);
@@ -58,7 +65,8 @@ struct jump_entry *plugsched_alias_label(struct jump_entry *entry)
 int plugsched_alias_map(void)
 {
 	return alias_map(&text_alias, _text, _etext) ?:
-	       alias_map(&label_alias, __start___jump_table, __stop___jump_table);
+	       alias_map(&label_alias, __start___jump_table, __stop___jump_table) ?:
+	       (plugsched_nr_values ? alias_map(&data_alias, __start_rodata, __end_rodata) : 0);
 }
 
 /* Safe whether plugsched_alias_map() succeeded, failed or was never called. */
@@ -66,6 +74,8 @@ void plugsched_alias_unmap(void)
 {
 	vunmap(text_alias.mapping);
 	vunmap(label_alias.mapping);
+	vunmap(data_alias.mapping);
+	data_alias.mapping = NULL;
 	text_alias.mapping = NULL;
 	label_alias.mapping = NULL;
 

@@ -133,9 +133,13 @@ static int __init plugsched_init(void)
 
 	plugsched_fixups_apply();
 
-	err = plugsched_probes_init();
+	err = plugsched_values_init();
 	if (err)
 		goto exit_text;
+
+	err = plugsched_probes_init();
+	if (err)
+		goto exit_values;
 
 	err = plugsched_resume_init();
 	if (err)
@@ -154,6 +158,8 @@ exit_resume:
 	plugsched_resume_exit();
 exit_probes:
 	plugsched_probes_exit();
+exit_values:
+	plugsched_values_exit();
 exit_text:
 	plugsched_text_exit();
 
@@ -167,6 +173,8 @@ static void __exit plugsched_exit(void)
 	plugsched_trial_reap();
 	plugsched_resume_exit();
 	plugsched_probes_exit();
+	plugsched_initcalls_exit();
+	plugsched_values_exit();
 	plugsched_text_exit();
 
 	/*

@@ -53,6 +53,10 @@ static int run_phases(void *arg)
 
 	finish_phase(pause, PLUGSCHED_STOP);
 
+	/* That cannot change while they are stopped, so all CPUs agree. */
+	if (sw->enter && plugsched_fields_starved())
+		return -ENOMEM;
+
 	plugsched_stacks_inspect(sw);
 	finish_phase(pause, PLUGSCHED_INSPECT);
 	if (atomic_read(&sw->last.blocked))
@@ -67,6 +71,8 @@ static int run_phases(void *arg)
 	}
 	if (sw->enter) {
 		plugsched_text_redirect(part, num_online_cpus());
+		if (!part)
+			plugsched_values_apply();
 		finish_phase(pause, PLUGSCHED_PATCH);
 	}
 
@@ -116,6 +122,8 @@ int plugsched_pause(struct plugsched_switch *sw)
 	jump_label_unlock();
 	cpus_read_unlock();
 
+	if (err == -ENOMEM)
+		strscpy(sw->last.obstacle, "there is no memory for the new fields");
 	if (!err && sw->enter)
 		plugsched_probes_forbid();
 

@@ -3,6 +3,7 @@
 #define _PLUGSCHED_RUNTIME_H
 
 #include <linux/ctype.h>
+#include <linux/ftrace.h>
 #include <linux/sched.h>
 #include <asm/sections.h>
 
@@ -83,6 +84,7 @@ struct jump_entry;
 int plugsched_alias_map(void);
 void plugsched_alias_unmap(void);
 void *plugsched_alias_text(u32 offset);
+void *plugsched_alias_data(u32 offset);
 struct jump_entry *plugsched_alias_label(struct jump_entry *entry);
 
 /* traps.c */
@@ -96,6 +98,35 @@ void plugsched_text_exit(void);
 void plugsched_text_redirect(unsigned int part, unsigned int parts);
 int plugsched_text_check_restore(void);
 void plugsched_text_restore(unsigned int part, unsigned int parts);
+
+/* values.c */
+int plugsched_values_init(void);
+void plugsched_values_exit(void);
+void plugsched_values_apply(void);
+void plugsched_values_restore(void);
+
+/* features.c */
+void plugsched_features_import(void);
+void plugsched_features_export(void);
+
+/* derived.c */
+void plugsched_derived_prepare(void);
+void plugsched_derived_update(void);
+
+/* initcalls.c */
+struct ctl_table;
+struct ctl_table_header;
+
+void plugsched_initcalls_run(void);
+void plugsched_initcalls_undo(void);
+void plugsched_initcalls_exit(void);
+struct ctl_table_header *plugsched_register_sysctl(const char *path, struct ctl_table *table,
+						   size_t size);
+void plugsched_register_sysctl_init(const char *path, struct ctl_table *table, const char *name,
+				    size_t size);
+struct dentry *plugsched_debugfs_create_dir(const char *name, struct dentry *parent);
+struct dentry *plugsched_debugfs_create_file(const char *name, umode_t mode, struct dentry *parent,
+					     void *data, const struct file_operations *fops);
 
 /* queues.c */
 void plugsched_visit_queued(void (*fn)(struct task_struct *p, void *arg), void *arg);
@@ -131,6 +162,33 @@ void plugsched_domains_rebuild(void);
 /* ext.c */
 int plugsched_ext_exclude(struct plugsched_switch *sw);
 void plugsched_ext_admit(void);
+
+/* hooks.c */
+struct plugsched_hook {
+	char			*function;
+	ftrace_func_t		callback;
+	struct ftrace_ops	ops;
+};
+
+int plugsched_hooks_install(struct plugsched_hook *hook);
+void plugsched_hooks_remove(struct plugsched_hook *hook);
+
+/* sides.c */
+int plugsched_sides_init(void);
+void plugsched_sides_exit(void);
+int plugsched_sides_reserve(unsigned int id, unsigned int more, unsigned int least);
+int plugsched_sides_attach(const void *instance, unsigned int id, const void *model, gfp_t gfp);
+void plugsched_sides_retire(const void *instance, unsigned int id, const void *owner);
+void plugsched_sides_bury(const void *owner);
+void *plugsched_side(const void *instance, unsigned int id);
+void *plugsched_instance(const void *data, unsigned int id);
+
+/* fields.c */
+int plugsched_fields_attach(void);
+void plugsched_fields_detach(void);
+bool plugsched_fields_starved(void);
+int plugsched_admit_task(struct task_struct *p);
+int plugsched_admit_group(struct task_group *tg);
 
 /* state.c */
 void plugsched_state_release(void);

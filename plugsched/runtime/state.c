@@ -173,28 +173,16 @@ static void on_free_group(unsigned long ip, unsigned long parent_ip, struct ftra
 	detach((void *)ftrace_regs_get_argument(regs, 0));
 }
 
-static struct group_hook {
-	char			*function;
-	ftrace_func_t		callback;
-	struct ftrace_ops	ops;
-} group_hooks[] = {
+static struct plugsched_hook group_hooks[] = {
 	{ "free_fair_sched_group", on_free_group },
 	{ "online_fair_sched_group", on_new_group },
+	{ }
 };
 
 int plugsched_attach_to_groups(size_t size)
 {
-	int i, err = prepare(&group_size, size);
+	int err = prepare(&group_size, size) ?: plugsched_hooks_install(group_hooks);
 	struct task_group *tg;
-
-	for (i = 0; !err && i < ARRAY_SIZE(group_hooks); i++) {
-		struct group_hook *hook = &group_hooks[i];
-
-		hook->ops.func = hook->callback;
-		hook->ops.flags = FTRACE_OPS_FL_PERMANENT;
-		err = ftrace_set_filter(&hook->ops, hook->function, strlen(hook->function), 1) ?:
-		      register_ftrace_function(&hook->ops);
-	}
 
 	guard(rcu)();
 
@@ -206,16 +194,7 @@ int plugsched_attach_to_groups(size_t size)
 
 static void remove_group_hooks(void)
 {
-	int i;
-
-	for (i = ARRAY_SIZE(group_hooks) - 1; i >= 0; i--) {
-		if (group_hooks[i].ops.flags & FTRACE_OPS_FL_ENABLED)
-			unregister_ftrace_function(&group_hooks[i].ops);
-
-		/* This leaves stale pointers, which the next switch would use. */
-		ftrace_free_filter(&group_hooks[i].ops);
-		memset(&group_hooks[i].ops, 0, sizeof(group_hooks[i].ops));
-	}
+	plugsched_hooks_remove(group_hooks);
 }
 #else
 int plugsched_attach_to_groups(size_t size) { return -EOPNOTSUPP; }

@@ -35,9 +35,25 @@ void __weak plugsched_teardown(void)
 
 static void teardown(void)
 {
+	plugsched_initcalls_undo();
 	plugsched_teardown();
 	rcu_barrier();
 	plugsched_state_release();
+	plugsched_fields_detach();
+}
+
+static int map(void)
+{
+	plugsched_derived_prepare();
+
+	return plugsched_alias_map();
+}
+
+static void restore(unsigned int part, unsigned int parts)
+{
+	plugsched_text_restore(part, parts);
+	if (!part)
+		plugsched_values_restore();
 }
 
 static void retire(void)
@@ -45,14 +61,16 @@ static void retire(void)
 	observer->end();
 	plugsched_probes_allow();
 	teardown();
+	plugsched_features_export();
+	plugsched_derived_update();
 	plugsched_domains_rebuild();
 }
 
 static struct plugsched_scheduler self = {
 	.module		= THIS_MODULE,
-	.map		= plugsched_alias_map,
+	.map		= map,
 	.check_restore	= plugsched_text_check_restore,
-	.restore	= plugsched_text_restore,
+	.restore	= restore,
 	.unmap		= plugsched_alias_unmap,
 	.retire		= retire,
 };
@@ -125,12 +143,21 @@ static int enter(struct plugsched_switch *sw, unsigned long deadline)
 	if (!try_module_get(THIS_MODULE))
 		return -ENODEV;
 
+	err = plugsched_fields_attach();
+	if (err) {
+		strscpy(sw->last.obstacle, "the objects that exist cannot be given the new fields");
+		goto detach;
+	}
+
+	plugsched_features_import();
+	plugsched_derived_prepare();
+
 	err = plugsched_setup();
 	if (err) {
 		strscpy(sw->last.obstacle, "plugsched_setup() failed");
 		err = err < 0 && err != -EBUSY ? err : -EINVAL;
 		plugsched_state_release();
-		goto put;
+		goto detach;
 	}
 
 	err = pause_until(sw, deadline);
@@ -138,6 +165,9 @@ static int enter(struct plugsched_switch *sw, unsigned long deadline)
 		return 0;
 
 	teardown();
+	goto put;
+detach:
+	plugsched_fields_detach();
 put:
 	module_put(THIS_MODULE);
 
@@ -176,6 +206,9 @@ static int switch_recorded(struct plugsched_switch *sw, struct plugsched_record 
 
 	if (sw->enter) {
 		plugsched_probes_warn();
+		plugsched_features_import();
+		plugsched_derived_update();
+		plugsched_initcalls_run();
 		plugsched_started();
 		plugsched_domains_rebuild();
 	}

@@ -56,7 +56,62 @@ extern const struct plugsched_pointer plugsched_pointers[];
 extern const struct plugsched_constant plugsched_constants[];
 extern const unsigned int plugsched_nr_pointers, plugsched_nr_constants;
 
-extern const bool plugsched_builds_domains;
+/* A number or a method in vmlinux to which the edit gives another initial value. */
+struct plugsched_value {
+	u32		offset;
+	u8		size;
+	bool		always;		/* else only while it is still .old */
+	u64		old;
+	const void	*base;
+	u64		new;		/* from base */
+};
+
+struct plugsched_initcall {
+	int (*function)(void);
+};
+
+/* The module's own SCHED_FEAT()s, if it has any, by their numbers. */
+struct plugsched_feature {
+	bool		on;		/* by default */
+	bool		was_on;
+	int		former;		/* its number in vmlinux, or -1 */
+};
+
+extern const struct plugsched_value plugsched_values[];
+extern const struct plugsched_initcall plugsched_initcalls[];
+extern const struct plugsched_feature plugsched_features[];
+extern const unsigned int plugsched_nr_values, plugsched_nr_initcalls, plugsched_nr_features;
+extern void *const plugsched_feature_bits, *const plugsched_feature_keys;
+
+/* The side of a struct that has new fields, by the struct's id. */
+struct plugsched_shape {
+	u32		size;
+	u32		align;
+	u32		nr_lists;
+	const u32	*lists;		/* the offsets of its list heads */
+};
+
+enum plugsched_owner {
+	PLUGSCHED_TASK,
+	PLUGSCHED_RQ,
+	PLUGSCHED_GROUP,
+	PLUGSCHED_QUEUE,		/* a group's, on one CPU */
+	PLUGSCHED_ENTITY,		/* likewise */
+	PLUGSCHED_NR_OWNERS
+};
+
+/* Where an object has such a struct. */
+struct plugsched_part {
+	enum plugsched_owner	owner;
+	u32			offset;
+	u32			id;
+};
+
+extern const struct plugsched_shape plugsched_shapes[];
+extern const struct plugsched_part plugsched_parts[];
+extern const unsigned int plugsched_nr_shapes, plugsched_nr_parts;
+
+extern const bool plugsched_builds_domains, plugsched_weighs_tasks;
 
 /* From an enum that is private to sched_ext. */
 extern const int plugsched_scx_disabling, plugsched_scx_disabled;

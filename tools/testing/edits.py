@@ -6,6 +6,8 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+from plugsched.edit.linux import Linux
+
 MODULES = Path(__file__).with_name("modules")
 
 # One function from each part of the scheduler that must be editable.
@@ -30,6 +32,13 @@ class Source:
     """The kernel/sched of a workspace."""
 
     directory: Path
+    linux: Linux | None = None
+
+    def elsewhere(self, name: str) -> str:
+        """Take another file of Linux in. Returns what the other methods know it by."""
+        assert self.linux
+        self.linux.supply(name, self.directory.parents[1])
+        return f"../../{name}"
 
     def replace(self, file: str, old: str, new: str) -> None:
         text = (self.directory / file).read_text()
@@ -108,3 +117,74 @@ def contract(source: Source) -> None:
     marker = "static inline int __normal_prio("
     source.replace("syscalls.c", marker, (MODULES / "probes.h").read_text() + marker)
     source.start_with("syscalls.c", "sched_get_priority_min", "if (!policy) probe_all();")
+
+
+_PUBLISHED_OPTIONS = """
+config SCHED_PUBLISHED
+	def_bool y
+config SCHED_PUBLISHED_LIMIT
+	int "A limit"
+	depends on SCHED_PUBLISHED
+	default 7
+config SCHED_PUBLISHED_WORD
+	string "A word"
+	default "$(shell,echo hello)"
+"""
+
+
+def _new_fields(source: Source) -> None:
+    """Each lies where it moves old ones."""
+    header = source.elsewhere("include/linux/sched.h")
+    for file, before, field in (
+        (header, "\tconst struct sched_class\t*sched_class;", "long generation; char big[5000];"),
+        (header, "\tunsigned\t\t\tin_execve:1;", "unsigned is_odd:1;"),
+        (header, "\tstruct rb_node\t\t\trun_node;", "struct list_head listed_node;"),
+        (header, "\tu64\t\t\t\twait_start;", "u64 cleared;"),
+        ("sched.h", "\tstruct rb_root_cached\ttasks_timeline;", "struct list_head listed;"),
+        ("sched.h", "\tu64\t\t\tnr_switches;", "u64 ticks;"),
+        ("sched.h", "\tstruct task_group\t*parent;", "int serial;"),
+    ):
+        source.replace(file, before, f"\t{field}\n{before}")
+
+    declarations = "void published_tick(struct rq *rq, struct sched_entity *curr);\n"
+    declarations += "extern atomic_t published_serials, published_freed;\n"
+    source.replace("sched.h", '#include "ext.h"\n', f'#include "ext.h"\n{declarations}')
+    for function, code in {
+        "account_entity_enqueue": "list_add(&se->listed_node, &cfs_rq->listed);",
+        "account_entity_dequeue": "list_del(&se->listed_node);",
+        "init_cfs_rq": "INIT_LIST_HEAD(&cfs_rq->listed);",
+        "task_tick_fair": "published_tick(rq, &curr->se); curr->stats.cleared = 1;",
+        "alloc_fair_sched_group": "tg->serial = atomic_inc_return(&published_serials);",
+        "free_fair_sched_group": "atomic_add(tg->serial, &published_freed);",
+    }.items():
+        source.start_with("fair.c", function, code)
+
+    forked = "\tp->start_time = ktime_get_ns();\n"
+    code = "p->big[4999] = ++p->generation; p->is_odd = !p->is_odd; p->big[0] = p->stats.cleared;"
+    source.replace(source.elsewhere("kernel/fork.c"), forked, f"{forked}\t{code}\n")
+    shown = 'P(generation); P(is_odd); __PS("last", p->big[4999]); __PS("cleared", p->big[0]);'
+    shown += ' __PS("serial", task_group(p)->serial); __PS("ticks", task_rq(p)->ticks);'
+    source.replace("debug.c", "\tP(se.load.weight);\n", f"\tP(se.load.weight);\n\t{shown}\n")
+
+
+def published(source: Source) -> None:
+    """Some of each thing that patches do when they are written for a rebuilt kernel."""
+    source.add("published.c")
+    source.append("Makefile", "obj-$(CONFIG_SCHED_PUBLISHED) += published.o")
+    source.append(source.elsewhere("init/Kconfig"), _PUBLISHED_OPTIONS)
+    _new_fields(source)
+
+    first = "SCHED_FEAT(PLACE_LAG, true)"
+    source.replace("features.h", first, f"SCHED_FEAT(PUBLISHED, true)\n{first}")
+    source.replace("features.h", "SCHED_FEAT(NEXT_BUDDY, false)", "SCHED_FEAT(NEXT_BUDDY, true)")
+    source.replace("fair.c", "= 700000ULL;", "= 400000ULL;")
+    source.replace("fair.c", "= 500000UL;", "= 300000UL;")
+    source.replace("fair.c", "= 5000UL;", "= 3000UL;")
+    source.replace("core.c", " 335,", " 336,")
+
+
+def republished(source: Source) -> None:
+    """The same names, in other places and with other defaults."""
+    published(source)
+    source.replace("../../include/linux/sched.h", "long generation;", "long first, generation;")
+    source.replace("fair.c", "= 3000UL;", "= 2000UL;")

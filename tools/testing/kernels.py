@@ -13,6 +13,7 @@ from pathlib import Path
 from plugsched.author import workspace
 from plugsched.base import host
 from plugsched.base.errors import Error
+from plugsched.edit.linux import TOP_DIRECTORIES
 from plugsched.emit import klp
 from plugsched.kernel import debian
 from plugsched.kernel.vmlinux import Vmlinux
@@ -106,7 +107,7 @@ class Workspace:
     @contextmanager
     def edited(self) -> Iterator[Source]:
         try:
-            yield Source(self.path / "kernel/sched")
+            yield Source(self.path / "kernel/sched", workspace.load(self.path).linux)
         finally:
             host.git(self.path, "checkout", "-q", ".")
             host.git(self.path, "clean", "-qfd")
@@ -133,7 +134,8 @@ class Workspace:
 
         with self.edited() as source:
             edit(source)
-            return self._kept(name, host.digest(*map(_content, (source.directory, *options))), make)
+            tops = (self.path / top for top in TOP_DIRECTORIES if (self.path / top).exists())
+            return self._kept(name, host.digest(*map(_content, (*tops, *options))), make)
 
     def build_example(self, name: str) -> Path:
         (patch,) = EXAMPLES.glob(f"{name}*")

@@ -6,10 +6,14 @@
  * It gives a section of its own to each function and variable that names one,
  * since -ffunction-sections and -fdata-sections pass over those. It leaves the
  * generated code alone, unless -fplugin-arg-facts-keep=NAME asks it to have a
- * function emitted whole, or a variable read and written as the source says.
- * -fplugin-arg-facts-scope=DIRECTORY/ says whose
- * files are the subject.
+ * function emitted whole, or a variable read and written as the source says,
+ * or -fplugin-arg-facts-layouts=FILE to keep structs as vmlinux has them.
+ * -fplugin-arg-facts-scope=DIRECTORY/ says whose files are the subject.
  */
+#include <fstream>
+#include <sstream>
+
+#define INCLUDE_ALGORITHM
 #define INCLUDE_MAP
 #define INCLUDE_SET
 #define INCLUDE_STRING
@@ -24,11 +28,14 @@
 #include "cgraph.h"
 #include "context.h"
 #include "diagnostic.h"
+#include "fold-const.h"
 #include "function.h"
 #include "gimple.h"
 #include "gimple-iterator.h"
 #include "gimple-walk.h"
+#include "stor-layout.h"
 #include "stringpool.h"
+#include "tree-iterator.h"
 #include "tree-pass.h"
 
 int plugin_is_GPL_compatible;
@@ -37,6 +44,12 @@ namespace {
 
 #include "json.h"
 #include "preprocessor.h"
+
+tree kept_trees;
+const ggc_root_tab roots[] = {
+	{ &kept_trees, 1, sizeof(kept_trees), gt_ggc_mx_tree_node, gt_pch_nx_tree_node },
+	LAST_GGC_ROOT_TAB
+};
 
 Names includes, kept, declared;
 Object functions, defined, inlined, variables, records, enumerators;
@@ -80,6 +93,44 @@ string spell(tree type)
 	return spell(TREE_TYPE(type)) + "(" + join(parameters, spell) + ")";
 }
 
+tree element_of(tree type)
+{
+	return TREE_CODE(type) == ARRAY_TYPE ? element_of(TREE_TYPE(type)) : type;
+}
+
+/* A member whose type has no name is described nowhere else, so its own members follow it. */
+void lay_out(tree record, long base, const string &prefix, Object &fields)
+{
+	for (tree field = TYPE_FIELDS(record); field; field = DECL_CHAIN(field)) {
+		/* What lies beyond the struct is in its side. */
+		if (TREE_CODE(field) != FIELD_DECL ||
+		    int_byte_position(field) > int_size_in_bytes(record))
+			continue;
+
+		long offset = base + int_bit_position(field);
+		long size = tree_fits_shwi_p(DECL_SIZE(field)) ? tree_to_shwi(DECL_SIZE(field)) : 0;
+		string name = prefix + name_of(field);
+		tree type = element_of(TREE_TYPE(field));
+
+		if (DECL_NAME(field))
+			fields[name] = "[" + to_string(offset) + "," + to_string(size) + "]";
+		if (RECORD_OR_UNION_TYPE_P(type) && (!DECL_NAME(field) || !TYPE_NAME(type)))
+			lay_out(type, offset, DECL_NAME(field) ? name + "." : prefix, fields);
+	}
+}
+
+string json_fields(tree type)
+{
+	Object fields;
+
+	if (RECORD_OR_UNION_TYPE_P(type))
+		lay_out(type, 0, "", fields);
+	return json(fields);
+}
+
+#include "layouts.h"
+#include "sides.h"
+
 template <typename Visit>
 void for_each_statement(function *fn, Visit visit)
 {
@@ -102,6 +153,7 @@ tree note_operand(tree *operand, int *, void *data)
 	Body &body = *static_cast<Body *>(static_cast<walk_stmt_info *>(data)->info);
 	tree node = *operand;
 
+	check_lowered(node, current_function_decl);
 	if (TREE_CODE(node) == ADDR_EXPR && node != body.callee &&
 	    TREE_CODE(TREE_OPERAND(node, 0)) == FUNCTION_DECL)
 		body.addresses.insert(name_of(TREE_OPERAND(node, 0)));
@@ -120,6 +172,13 @@ tree note_operand(tree *operand, int *, void *data)
 	return NULL_TREE;
 }
 
+bool is_source_name(const char *text)
+{
+	const char *suffix = strrchr(text, '.');
+
+	return suffix && strchr(text, '/') && (!strcmp(suffix, ".c") || !strcmp(suffix, ".h"));
+}
+
 /* Note __LINE__ wherever it is passed right after __FILE__. */
 void note_lines(Body &body, gcall *call)
 {
@@ -129,7 +188,7 @@ void note_lines(Body &body, gcall *call)
 		if (TREE_CODE(file) != ADDR_EXPR || !tree_fits_shwi_p(line))
 			continue;
 		file = get_base_address(TREE_OPERAND(file, 0));
-		if (TREE_CODE(file) == STRING_CST && in_scope(TREE_STRING_POINTER(file)))
+		if (TREE_CODE(file) == STRING_CST && is_source_name(TREE_STRING_POINTER(file)))
 			body.lines.push_back(tree_to_shwi(line));
 	}
 }
@@ -148,6 +207,8 @@ void note_source_function(function *fn)
 			body.calls.insert(name_of(gimple_call_fndecl(call)));
 		if (call)
 			note_lines(body, call);
+		if (call && gimple_call_fndecl(call))
+			note_lookup(name_of(gimple_call_fndecl(call)), call);
 
 		target = target ? get_base_address(target) : NULL_TREE;
 		if (target && VAR_P(target) && TREE_STATIC(target))
@@ -209,45 +270,13 @@ void observe_after(const char *plugin, const char *pass, void (*note)(function *
 	register_callback(plugin, PLUGIN_PASS_MANAGER_SETUP, nullptr, &info);
 }
 
-tree element_of(tree type)
-{
-	return TREE_CODE(type) == ARRAY_TYPE ? element_of(TREE_TYPE(type)) : type;
-}
-
-/* A member whose type has no name is described nowhere else, so its own members follow it. */
-void lay_out(tree record, long base, const string &prefix, Object &fields)
-{
-	for (tree field = TYPE_FIELDS(record); field; field = DECL_CHAIN(field)) {
-		if (TREE_CODE(field) != FIELD_DECL)
-			continue;
-
-		long offset = base + int_bit_position(field);
-		long size = tree_fits_shwi_p(DECL_SIZE(field)) ? tree_to_shwi(DECL_SIZE(field)) : 0;
-		string name = prefix + name_of(field);
-		tree type = element_of(TREE_TYPE(field));
-
-		if (DECL_NAME(field))
-			fields[name] = "[" + to_string(offset) + "," + to_string(size) + "]";
-		if (RECORD_OR_UNION_TYPE_P(type) && (!DECL_NAME(field) || !TYPE_NAME(type)))
-			lay_out(type, offset, DECL_NAME(field) ? name + "." : prefix, fields);
-	}
-}
-
-string json_fields(tree type)
-{
-	Object fields;
-
-	if (RECORD_OR_UNION_TYPE_P(type))
-		lay_out(type, 0, "", fields);
-	return json(fields);
-}
-
 void note_record(const string &name, tree type, tree decl)
 {
 	if (!name.empty() && !records.count(name))
 		records[name] = json(Object{
 			{ "file", file_of(decl) },
 			{ "size", to_string(int_size_in_bytes(type)) },
+			{ "align", to_string(TYPE_ALIGN_UNIT(type)) },
 			{ "fields", json_fields(type) },
 		});
 }
@@ -267,7 +296,11 @@ void on_type(void *event, void *)
 			enumerators[IDENTIFIER_POINTER(TREE_PURPOSE(item))] =
 				to_string(static_cast<long>(TREE_INT_CST_LOW(value)));
 		}
-	} else if (RECORD_OR_UNION_TYPE_P(type)) {
+	} else if (RECORD_OR_UNION_TYPE_P(type) && !records.count(name_of(type))) {
+		/* Each mention of a struct comes here. The first of a complete one is its definition. */
+		pin(TYPE_MAIN_VARIANT(type));
+		if (owners.count(name_of(type)))
+			owner_types[name_of(type)] = keep(type);
 		note_record(name_of(type), type, TYPE_STUB_DECL(type));
 	}
 }
@@ -288,6 +321,9 @@ void on_declaration(void *event, void *)
 {
 	tree decl = static_cast<tree>(event), type = TREE_TYPE(decl);
 
+	if (VAR_P(decl) && TREE_STATIC(decl))
+		check_static(decl);
+
 	if (!DECL_P(decl) || !in_scope(DECL_SOURCE_FILE(decl)))
 		return;
 
@@ -302,6 +338,7 @@ void on_function(void *event, void *)
 {
 	tree decl = static_cast<tree>(event);
 
+	use_sides(decl);
 	if (in_scope(DECL_SOURCE_FILE(decl)))
 		defined[name_of(decl)] = json(Object{
 			{ "file", file_of(decl) },
@@ -361,6 +398,7 @@ void on_ipa_end(void *, void *)
 			{ "line", to_string(DECL_SOURCE_LINE(decl)) },
 			{ "from_macro", from_macro ? "true" : "false" },
 			{ "type", quote(kind_of(type)) },
+			{ "is_pinned", pinned.count(name_of(type)) ? "true" : "false" },
 			{ "fields", json_fields(type) },
 			{ "align", to_string(DECL_USER_ALIGN(decl) ? DECL_ALIGN_UNIT(decl) : 1) },
 		});
@@ -371,6 +409,8 @@ void on_finish(void *, void *)
 {
 	string path = string(main_input_filename) + ".json";
 	string text = json(Object{
+		{ "root", quote(scope) },
+		{ "main", quote(main_input_filename) },
 		{ "includes", json(includes) },
 		{ "functions", json(functions) },
 		{ "defined", json(defined) },
@@ -382,6 +422,11 @@ void on_finish(void *, void *)
 		{ "variables", json(variables) },
 		{ "records", json(records) },
 		{ "enumerators", json(enumerators) },
+		{ "pinned", json(pinned) },
+		{ "sides", json_sides() },
+		{ "used_sides", json_numbers(used_sides) },
+		{ "owners", json_owners() },
+		{ "unsupported", json(unsupported) },
 	});
 
 	/* Kbuild also runs the compiler to try out options. */
@@ -408,10 +453,13 @@ int plugin_init(plugin_name_args *plugin, plugin_gcc_version *version)
 			scope = plugin->argv[i].value;
 		else if (!strcmp(plugin->argv[i].key, "keep"))
 			kept.insert(plugin->argv[i].value);
+		else if (!strcmp(plugin->argv[i].key, "layouts"))
+			read_layouts(plugin->argv[i].value);
 		else
 			return 1;
 	}
 
+	register_callback(name, PLUGIN_REGISTER_GGC_ROOTS, nullptr, const_cast<ggc_root_tab *>(roots));
 	register_callback(name, PLUGIN_START_UNIT, watch_preprocessor, nullptr);
 	register_callback(name, PLUGIN_FINISH_DECL, on_declaration, nullptr);
 	register_callback(name, PLUGIN_PRE_GENERICIZE, on_function, nullptr);

@@ -3,7 +3,7 @@
 #ifndef PLUGSCHED_PREPROCESSOR_H
 #define PLUGSCHED_PREPROCESSOR_H
 
-string scope; // a part of the path of every file that is of interest
+string scope; // the directory that holds every file of interest, as the top of Linux
 std::map<string, std::set<long>> active_lines;
 Object macros;
 Names expanded;
@@ -11,7 +11,7 @@ cpp_callbacks compilers; // which go on being called
 
 bool in_scope(const char *file)
 {
-	return file && strstr(file, scope.c_str());
+	return file && !strncmp(file, scope.c_str(), scope.size());
 }
 
 bool note_active(location_t location)

@@ -14,14 +14,18 @@ def toy(tmp_path_factory):
 
 @pytest.fixture
 def build(toy):
-    """build(FILE, OLD, NEW, ...) replaces each OLD. If OLD is "", it appends NEW."""
+    """build(FILE, OLD, NEW, ...) replaces each OLD. If OLD is "", it appends NEW.
 
-    def built(*edits):
+    A FILE with a slash is named from the top of Linux.
+    """
+
+    def built(*edits, **choices):
         def edit(source):
             for file, old, new in zip(edits[::3], edits[1::3], edits[2::3], strict=True):
+                file = source.elsewhere(file) if "/" in file else file
                 source.replace(file, old, new) if old else source.append(file, new)
 
-        return toy.build(edit)
+        return toy.build(edit, **choices)
 
     return built
 
@@ -30,9 +34,9 @@ def build(toy):
 def refused(build):
     """refused(PATTERN, FILE, OLD, NEW, ...) expects a refusal with that text."""
 
-    def check(pattern, *edits):
+    def check(pattern, *edits, **choices):
         with pytest.raises(Error) as caught:
-            build(*edits)
+            build(*edits, **choices)
         assert "does not compile." not in str(caught.value)
         assert re.search(pattern, str(caught.value)), caught.value
         return str(caught.value)

@@ -22,7 +22,7 @@ IDLE = {
     "sched.h:37: nothing calls unused_helper() in": ("sched.h", "n + 1", "n + 2"),
     "sched.h:8: nothing uses UNUSED_LIMIT": ("sched.h", "LIMIT\t\t7", "LIMIT\t\t8"),
     "fair.c:11,13: set_quota() compiles to the same code": ("fair.c", "percent", "share"),
-    "core.c:91: nothing calls plugsched_setpu() in": (
+    "core.c:98: nothing calls plugsched_setpu() in": (
         "core.c",
         "",
         "int plugsched_setpu(void) { return 1; }",
@@ -86,13 +86,15 @@ def test_what_takes_effect_is_not_named(build, edit):
     ("edit", "rebuilds_domains", "not_derived"),
     [
         (("core.c", "117", "133"), True, []),
-        (("core.c", "weights[nice]", "weights[nice] * 2"), False, ["set_user_nice"]),
+        (("core.c", "weights[nice]", "weights[nice] * 2"), False, []),
+        (("fair.c", "= percent", "= 2 * percent"), False, ["set_quota"]),
         (REAL, False, []),
     ],
 )
 def test_stored_results_are_derived_again_or_named(build, edit, rebuilds_domains, not_derived):
     effect = build(*edit).plan.effect
     assert (effect.rebuilds_domains, effect.not_derived) == (rebuilds_domains, not_derived)
+    assert effect.reweighs_tasks == ("weights[nice]" in edit)
 
 
 def test_a_function_that_begins_to_sleep_is_named(build):

@@ -86,7 +86,7 @@ def test_an_unedited_module_redirects_all_that_does_not_stay(build):
     assert names(plan.redirected) == {
         *("__schedule", "wake_up_process", "sched_tick", "set_user_nice", "set_quota"),
         *("partition_domains", "build_domains", "enqueue_task_fair", "task_tick_fair"),
-        "nobody_calls_this",
+        *("nobody_calls_this", "sched_fork"),
     }
     assert (plan.differences, plan.private) == ([], set())
 

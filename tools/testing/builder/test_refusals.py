@@ -12,15 +12,11 @@ def hooked(code, above=""):
 
 
 REFUSALS = {
-    "struct rq has the field nr_running at another": (
-        "sched.h",
-        "struct rq {",
-        "struct rq {\nlong x;",
+    "struct sched_class has the field enqueue_task at another": (
+        *("sched.h", "struct sched_class {", "struct sched_class {\nlong x;"),
     ),
-    "struct rq went from 40 to 48 bytes, through last": (
-        "sched.h",
-        "} removed;",
-        "} removed;\nlong last;",
+    "struct sched_class went from 16 to 24 bytes, through last": (
+        *("sched.h", "(struct rq *rq);\n};", "(struct rq *rq);\nlong last;\n};"),
     ),
     "struct rq has the field removed.first at another": (
         *("sched.h", "first;\n\t\tint\t\tsecond;", "second;\n\t\tint\t\tfirst;"),
@@ -71,7 +67,6 @@ REFUSALS = {
         *("fair.c", "task_tick_fair(struct rq *rq)", "task_tick_fair(struct rq *rq, int n)"),
         *("fair.c", "= task_tick_fair", "= (void *)task_tick_fair"),
     ),
-    r"set_quota\(\) is gone, but it is called from outside": ("fair.c", "set_quota", "set_share"),
     r"task_tick_fair\(\) has moved to .init.text": (
         "fair.c",
         "void task_tick",
@@ -79,7 +74,6 @@ REFUSALS = {
     ),
     r"report\(\) is also defined outside": ("fair.c", "", "void report(const char *f, int n) { }"),
     "user_limit is also defined outside": ("fair.c", "", "unsigned long user_limit = 1;"),
-    r"early\(\) is new __init code": ("fair.c", "", "void __init early(void) { }"),
     r"fast\(\) is new in .noinstr.text, which marks": ("fair.c", "", "noinstr void fast(void) { }"),
     r"odd\(\) is new in .odd, which plugsched does not know": (
         *("fair.c", "", '__section(".odd") void odd(void) { }'),
@@ -100,9 +94,6 @@ REFUSALS = {
         "EXPORT_SYMBOL(wake_up_process);",
         "",
     ),
-    "sysctl_slice has a new size or initial value.*Assign": ("core.c", "slice = 3", "slice = 4"),
-    "weights has a new size or initial value.*another name": ("core.c", "88,", "89,"),
-    "quota moved from .bss to .data": ("fair.c", "int quota;", "int quota = 1;"),
     "fair_sched_class has a new size.*Edit the functions": (
         "fair.c",
         "= task_tick_fair",

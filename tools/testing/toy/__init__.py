@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from plugsched.analysis import reach
 from plugsched.analysis.plan import Plan
@@ -16,7 +17,7 @@ from plugsched.author import build, workspace
 from plugsched.author.workspace import Workspace
 from plugsched.base import elf, host
 from plugsched.emit import extract
-from plugsched.kernel.profile import LINUX_6_12, Profile, Rule
+from plugsched.kernel.profile import LINUX_6_12, Guard, Profile, Rule
 from plugsched.kernel.scope import SCHED, Scope
 from plugsched.kernel.target import Target
 from plugsched.kernel.vmlinux import Vmlinux
@@ -36,6 +37,13 @@ PROFILE = replace(
     ),
     recurring=Rule(functions=("__schedule", "sched_tick", "*_fair"), callees=True),
     domains=Rule(functions=("partition_domains",), callees=True),
+    weights=Rule(functions=("set_user_nice",)),
+    further_units=("kernel/*.c",),
+    never_units=("kernel/smp.c",),
+    owners={"task": "task", "rq": "rq"},
+    growing=("task", "entity", "rq"),
+    static_owners=("runqueue", "init_task"),
+    guards=(Guard("sched_fork", 0, -12, "plugsched_admit_task", ("task",)),),
     runtime=(),
     sleeping=(),
 )
@@ -46,7 +54,7 @@ class ToyTarget(Target):
     series: Profile = PROFILE
 
     @property
-    def profile(self) -> Profile:
+    def series_profile(self) -> Profile:
         return self.series
 
 
@@ -115,7 +123,7 @@ class Toy:
     ) -> "Toy":
         target = ToyTarget(tree, tree / "vmlinux", variables, profile)
         workspace.create(root, target, source or tree)
-        return cls(Workspace(root, target, Vmlinux(target.vmlinux).build_id))
+        return cls(Workspace(root, target, Vmlinux(target.vmlinux).build_id, source or tree))
 
     @contextmanager
     def staged(self, edit: Callable[[Source], object]) -> Iterator[Path]:
@@ -124,8 +132,12 @@ class Toy:
             edit(Source(stage / self.workspace.target.profile.scope.directory))
             yield stage
 
-    def build(self, edit: Callable[[Source], object]) -> Module:
-        with self.staged(edit) as stage:
-            plan = build.analyse(self.workspace, stage)
+    def build(self, edit: Callable[[Source], object], *patches: Path, **choices: Any) -> Module:
+        """`edit` works on a copy of the workspace."""
+        with host.scratch() as root, host.scratch() as stage:
+            shutil.copytree(self.workspace.root, root, dirs_exist_ok=True)
+            work = replace(self.workspace, root=root)
+            edit(Source(root / work.target.profile.scope.directory, work.linux))
+            plan, _ = build.prepare(work, stage, patches, build.Choices(**choices))
             reach.check(plan.boundary.kernel.vmlinux, reach.retired_bodies(plan))
             return Module(plan, extract.extract(plan))

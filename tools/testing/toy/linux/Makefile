@@ -3,30 +3,32 @@
 
 MAKEFLAGS += --no-builtin-rules
 CC := gcc
+NOSTDINC_FLAGS := -nostdinc
 CFLAGS := -O2 -Wall -fno-PIE -mcmodel=kernel -mno-red-zone -mno-sse -fno-stack-protector \
 	-fno-asynchronous-unwind-tables -fno-optimize-sibling-calls -falign-functions=16 \
-	-fcf-protection=branch -pg -mfentry -mrecord-mcount -nostdinc -Iinclude
+	-fcf-protection=branch -pg -mfentry -mrecord-mcount $(NOSTDINC_FLAGS) -Iinclude
 
 ifdef M
 obj := $(M)
 include $(M)/Kbuild
-directory := $(obj-y:%/=%)
+directory := $(patsubst %/,%,$(filter %/,$(obj-y)))
+further := $(filter %.o,$(obj-y))
 obj-y :=
 -include $(M)/$(directory)/Makefile
 
 command = $(CC) $(CFLAGS) $(KCFLAGS) $(subdir-ccflags-y) -c -o $(M)/$@ $(M)/$(@:.o=.c)
 
 .PHONY: $(M) FORCE
-$(M): $(obj-y:%=$(directory)/%)
+$(M): $(obj-y:%=$(directory)/%) $(further)
 cc.o: $(M)/cc.o
-$(directory)/%.o: FORCE
+kernel/%.o: FORCE
 	$(file >$(M)/$(@D)/.$(@F).cmd,savedcmd_$@ := $(command))
 	$(command)
 else
-directory := $(wildcard kernel/*)
+directory := $(patsubst %/Makefile,%,$(wildcard kernel/*/Makefile))
 include $(directory)/Makefile
 
-vmlinux: init/main.o $(obj-y:%=$(directory)/%)
+vmlinux: init/main.o kernel/fork.o $(obj-y:%=$(directory)/%)
 	ld --build-id=sha1 -z noexecstack --no-warn-rwx-segments -T vmlinux.lds -o $@ $^
 
 %.o: %.c

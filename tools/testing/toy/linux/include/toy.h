@@ -47,10 +47,43 @@
 	__value;							\
 })
 
-struct task {
-	int	prio;
-	long	weight;
+#define offsetof(type, member)	__builtin_offsetof(type, member)
+#define container_of(pointer, type, member) ({				\
+	void *__member = (void *)(pointer);				\
+	(type *)(__member - offsetof(type, member));			\
+})
+
+#define MAX_THREADS		100
+
+struct list_head {
+	struct list_head	*next, *prev;
 };
+
+struct hrtimer {
+	void	(*function)(struct hrtimer *timer);
+};
+
+struct entity {
+	long		runtime;
+	unsigned int	queued : 1;
+	unsigned int	delayed : 1;
+};
+
+struct task {
+	int		prio;
+	long		weight;
+	struct entity	se;
+};
+
+struct file {
+	int	flags;
+	long	position;
+};
+
+static inline int is_urgent(struct task *p)
+{
+	return p->prio > 98;
+}
 
 extern unsigned long jiffies, user_limit;
 extern char boot_command_line[];
@@ -59,12 +92,15 @@ void printk(const char *text);
 void report(const char *file, int line);
 void wait_for_disk(void);
 void sealed_helper(void);
+int kernel_clone(struct task *p);
+void wait_for_child(struct task *p);
 struct task *__switch_to_asm(struct task *prev, struct task *next);
 
 /* What the scheduler offers. */
 void sched_init(void);
 void schedule(void);
 void rt_mutex_schedule(void);
+int sched_fork(struct task *p);
 void sched_tick(void);
 void wake_up_process(struct task *p);
 void set_user_nice(struct task *p, int nice);

@@ -37,6 +37,8 @@ void system_call(struct task *p, int number)
 	partition_domains();
 	rt_mutex_schedule();
 	sched_tick();
+	if (is_urgent(p) && !kernel_clone(p))
+		wait_for_child(p);
 	jiffies = sched_clock();
 }
 

@@ -42,6 +42,13 @@ void wake_up_process(struct task *p)
 }
 EXPORT_SYMBOL(wake_up_process);
 
+int sched_fork(struct task *p)
+{
+	p->se.queued = 0;
+	p->se.delayed = is_urgent(p);
+	return p->se.runtime < 0;
+}
+
 void sched_tick(void)
 {
 	never_read = runqueue.nr_running;

@@ -1,0 +1,93 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Which new fields the module uses, and where the objects of the kernel have their structs.
+
+objects/gcc/layouts.h explains pinned structs and their sides.
+"""
+
+import re
+from collections.abc import Iterator, Set
+from dataclasses import dataclass
+
+from plugsched.analysis.versions import Version
+from plugsched.objects.atoms import Key, Program
+from plugsched.objects.facts import Side
+
+MAX_BYTES = 1 << 16
+# Zeroes are no valid state for these, and the kernel keeps pointers to them once they are armed.
+_ARMED = ("hrtimer", "timer_list", "work_struct", "irq_work", "swait_queue_head", "wait_queue_head")
+
+
+@dataclass(frozen=True)
+class Sides:
+    records: dict[str, Side]
+    owners: dict[str, list[tuple[int, int]]]  # by the runtime's name: offset and id of each side
+
+    @property
+    def fields(self) -> list[str]:
+        own = ((record, name) for record, side in self.records.items() for name in side.fields)
+        return [f"{record}.{name}" for record, name in own if "." not in name]
+
+
+def find(program: Program) -> Sides:
+    units = program.facts.values()
+    used = {number for unit in units for number in unit.used_sides}
+    records = {n: side for unit in units for n, side in unit.sides.items() if side.id in used}
+    owners = {
+        kind: sorted(
+            {(at, n) for unit in units for at, n in unit.owners.get(record, ()) if n in used}
+        )
+        for kind, record in program.profile.owners.items()
+    }
+    return Sides(records, owners)
+
+
+def _without_clearing(body: tuple[str, ...], fields: Set[str]) -> str:
+    """The text of a function, less the statements that give a new field its starting state."""
+    place = rf"(?:\w+ (?:->|\.) )+(?:{'|'.join(fields)})(?: \. \w+)*"
+    zero = r"(?:0[uUlL]*|NULL|false|RB_ROOT(?:_CACHED)?)"
+    forms = (
+        rf"{place} = {zero}",
+        rf"INIT_H?LIST_HEAD \( & {place} \)",
+        rf"atomic\w*_set \( & {place} , 0 \)",
+    )
+    return re.sub(rf"(?<=[;{{}}\n]) (?:{'|'.join(forms)}) ;", "", " ".join(body))
+
+
+def only_cleared(old: Version, new: Version, boot: Set[Key]) -> set[Key]:
+    """The boot functions to which the edit adds nothing but what the runtime does anyway."""
+    units = new.program.facts.values()
+    fields = {name for unit in units for side in unit.sides.values() for name in side.fields}
+    before, after = (
+        {item for unit in v.program.facts.values() for item in unit.macros.items()}
+        for v in (old, new)
+    )
+    macros = {name for name, _ in before ^ after}
+
+    def is_only_cleared(key: Key) -> bool:
+        names = {n for v in (old, new) for n in v.program.made_from(v.program.functions[key])}
+        bodies = [(old.body(name), new.body(name)) for name in names]
+        edited = [(was, now) for was, now in bodies if was != now]
+        return (
+            bool(edited)
+            and all(macros.isdisjoint(now) for _, now in bodies)
+            and all(" ".join(was) == _without_clearing(now, fields) for was, now in edited)
+        )
+
+    return set(filter(is_only_cleared, boot & new.program.functions.keys())) if fields else set()
+
+
+def problems(program: Program, has_hooks: bool) -> Iterator[str]:
+    """`has_hooks` says whether the edit has both a setup and a teardown."""
+    for name, side in find(program).records.items():
+        units = [unit for unit in program.facts.values() if name in unit.pinned]
+        where = f"{units[0].records[name].file}: struct {name}"
+        if any(unit.sides.get(name) != side for unit in units):
+            yield f"{where} has other new fields in some files than in others. Define it one way."
+        if side.size > MAX_BYTES:
+            yield f"{where} has {side.size} bytes of new fields, over {MAX_BYTES}. Use a pointer."
+        if not has_hooks and (armed := [kind for kind in _ARMED if kind in side.members]):
+            yield (
+                f"{where} has a new {armed[0]}, which is all zeroes in the objects that exist at "
+                "the switch. Initialise those in plugsched_setup(), and cancel all in "
+                "plugsched_teardown()."
+            )

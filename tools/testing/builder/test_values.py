@@ -1,0 +1,72 @@
+# SPDX-License-Identifier: GPL-2.0
+"""New initial values are written at the switch, and new initcalls run after it."""
+
+import pytest
+
+INITCALL = "static int __init __used early(void) { %s return 0; }\nlate_initcall(early);"
+REGISTER = 'void __register_sysctl_init(const char *); __register_sysctl_init("kernel");'
+
+
+def cells(module):
+    return [(c.variable.name, c.offset, c.size, c.old, c.new) for c in module.plan.cells]
+
+
+@pytest.mark.parametrize(
+    ("edit", "expected"),
+    [
+        (("fair.c", "int quota;", "int quota = -1;"), [("quota", 0, 4, 0, 0xFFFFFFFF)]),
+        (
+            ("core.c", "88, 71, 56", "89, 71, 50"),
+            [("weights", 0, 4, 88, 89), ("weights", 8, 4, 56, 50)],
+        ),
+    ],
+)
+def test_each_number_that_differs_is_written(build, edit, expected):
+    module = build(*edit)
+    assert cells(module) == expected
+    assert (module.changed, module.plan.effect.unapplied) == (set(), [])
+    assert module.plan.effect.reweighs_tasks == (expected[0][0] == "weights")
+
+
+def test_a_table_that_grows_is_the_modules_own(build):
+    module = build("core.c", "46, 36", "46, 36, 29")
+    assert (module.changed, cells(module)) == ({"set_user_nice"}, [])
+    assert "weights" not in module.imports
+    assert (29).to_bytes(4, "little") in module.section(".rodata")
+
+
+def test_data_that_only_moves_between_sections_stays(build):
+    moved = ("fair.c", "int quota;", 'int quota __section(".data..read_mostly");')
+    module = build(*moved, "fair.c", "quota = percent", "quota = 2 * percent")
+    assert cells(module) == [] and "quota" in module.imports
+
+
+def test_a_value_that_boot_has_used_needs_the_authors_word(build, refused):
+    edit = ("core.c", "slice = 3", "slice = 4")
+    refused(r"sysctl_slice has a new initial value, but boot has used .* in sched_init\(\)", *edit)
+    assert cells(build(*edit, without=["sched_init"])) == [("sysctl_slice", 0, 4, 3, 4)]
+
+
+def test_a_struct_is_not_written(refused):
+    refused("nohz moved from .bss to .data", "fair.c", "} nohz;", "} nohz = { 1 };")
+
+
+def test_what_an_initcall_registers_goes_through_the_runtime(build):
+    module = build("fair.c", "", INITCALL % REGISTER)
+    assert [key.name for key in module.plan.initcalls] == ["early"]
+    assert "plugsched_register_sysctl_init" in dict(module.targets(".text"))
+    assert module.extracted.published.keys() == set(module.plan.initcalls)
+
+
+def test_initcalls_run_in_the_order_of_boot(build):
+    first = 'static int __used sooner(void) { return 1; }\nLISTED(".initcall4.init", sooner);'
+    module = build("fair.c", "", INITCALL % "" + first)
+    assert [key.name for key in module.plan.initcalls] == ["sooner", "early"]
+
+
+def test_an_initcall_needs_a_teardown_for_what_the_runtime_cannot_undo(build, refused):
+    edit = ("fair.c", "", INITCALL % "wait_for_disk();")
+    refused(r"early\(\) runs as a new initcall and calls wait_for_disk\(\)", *edit)
+    assert build(*edit, "fair.c", "", "void plugsched_teardown(void) { }").plan.initcalls
+    other = ("fair.c", "quota = percent", "quota = 1")
+    assert not build(*edit, *other, without=["early"]).plan.initcalls

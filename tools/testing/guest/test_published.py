@@ -1,0 +1,164 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A patch for a rebuilt kernel goes live unchanged: headers, fields, values, options, initcalls."""
+
+import pytest
+
+from scripts import kernel as kernel_builds
+from tools.testing import edits
+from tools.testing.measure import CGROUPS, FEATURES, Module, make_cgroups, start, wait_until
+from tools.testing.state import DEBUG
+from tools.testing.vm import guest as vm
+
+HELLO = "/sys/kernel/debug/published/hello"
+
+
+def task(guest, pid="self", prefix=""):
+    lines = guest.run(f"{prefix} cat /proc/{pid}/sched").splitlines()
+    pairs = (line.split(":") for line in lines if line.count(":") == 1)
+    return {name.strip(): value.strip() for name, value in pairs}
+
+
+def counter(guest, name):
+    return int(guest.run(f"sysctl -n kernel.sched_published_{name}"))
+
+
+def defaults(guest):
+    features = guest.run(f"cat {FEATURES}").split()
+    return {
+        "features": [name for name in features if name.endswith(("PUBLISHED", "NEXT_BUDDY"))],
+        "base slice": guest.run(f"cat {DEBUG}/base_slice_ns"),
+        "bandwidth slice": guest.run("sysctl -n kernel.sched_cfs_bandwidth_slice_us"),
+        "weight": int(task(guest, "$(cat /tmp/nice)")["se.load.weight"]) >> 10,
+        "files": guest.run(f"cat {HELLO} /proc/sys/kernel/sched_published_limit 2>&- || true"),
+    }
+
+
+UNEDITED = {
+    "features": ["NO_NEXT_BUDDY"],
+    "base slice": "1400000",
+    "bandwidth slice": "5000",
+    "weight": 335,
+    "files": "",
+}
+EDITED = {
+    "features": ["PUBLISHED", "NEXT_BUDDY"],
+    "base slice": "800000",
+    "bandwidth slice": "3000",
+    "weight": 336,
+    "files": "hello\n7",
+}
+
+
+def start_sleeper(guest):
+    pid = start(guest, "sleep 100000")
+    guest.run(f"renice 5 {pid}; echo {pid} > /tmp/nice")
+    return pid
+
+
+def check_fields(guest):
+    """What holds in a rebuilt kernel too."""
+    parent = "sh -c 'load spin 1 1; cat /proc/$$/sched > /tmp/parent; \"$@\"; true' -"
+    child = task(guest, prefix=parent)
+    before = int(guest.run("awk '/^generation/ { print $3 }' /tmp/parent"))
+    assert int(child["generation"]) == int(child["last"]) == before + 1
+    assert (int(child["is_odd"]), child["cleared"]) == ((before + 1) % 2, "0")
+
+    freed = counter(guest, "freed")
+    make_cgroups(guest, "new")
+    serial = int(task(guest, prefix=f"spawn {CGROUPS}/new")["serial"])
+    assert serial > 0
+    checks = counter(guest, "checks")
+    guest.run(f"spawn {CGROUPS}/new taskset 1 load spin 3 1")
+    assert (counter(guest, "checks") > checks, counter(guest, "errors")) == (True, 0)
+    assert int(task(guest, prefix="taskset 1")["ticks"]) > 0
+    wait_until(guest, f"rmdir {CGROUPS}/new 2>&-")
+    wait_until(guest, f"[ $(sysctl -n kernel.sched_published_freed) -ge {freed + serial} ]")
+
+
+def test_before_during_and_after(boot, module, kernel):
+    with boot(kernel, files=[module(kernel, "published")]) as guest:
+        edit, sleeper = Module(guest, "published"), start_sleeper(guest)
+        make_cgroups(guest, "old")
+        start(guest, "load burst 2", "old")
+        guest.run(f"echo 123456 > {DEBUG}/migration_cost_ns; echo NO_PLACE_LAG > {FEATURES}")
+        assert defaults(guest) == UNEDITED and "generation" not in task(guest)
+
+        edit.load("trap=1")
+        assert defaults(guest) == EDITED
+        assert task(guest, sleeper)["generation"] == "0"
+        assert task(guest, prefix=f"spawn {CGROUPS}/old")["serial"] == "0"
+        check_fields(guest)
+
+        # What the operator sets stays, in both directions.
+        assert guest.run(f"cat {DEBUG}/migration_cost_ns") == "123456"
+        guest.run(f"grep -qw NO_PLACE_LAG {FEATURES}; echo NO_RUN_TO_PARITY > {FEATURES}")
+        reader = start(guest, f"sleep 100000 < {HELLO}")
+        edit.switch(False)
+        assert defaults(guest) == UNEDITED
+        guest.run(f"grep -w NO_PLACE_LAG {FEATURES} | grep -qw NO_RUN_TO_PARITY")
+        guest.must_fail("rmmod published", "")
+        guest.run(f"kill {reader}")
+
+        edit.switch(True)
+        assert guest.run("cat /sys/kernel/debug/published_booted") == "2"
+        assert task(guest, "1")["generation"] == "0"
+        guest.run("sysctl -qw kernel.sched_cfs_bandwidth_slice_us=4321")
+        edit.switch(False)
+        edit.remove()
+        assert defaults(guest) == UNEDITED | {"bandwidth slice": "4321"}
+        guest.run("[ ! -e /sys/kernel/debug/published_booted ]")
+
+
+@pytest.mark.slow
+def test_a_rebuilt_kernel_gives_the_same_observations(workspace):
+    with (work := workspace("default")).edited() as source:
+        edits.published(source)
+        tops = (work.path / top for top in ("include", "init", "kernel"))
+        files = (path for top in tops for path in top.rglob("*") if path.is_file())
+        image = kernel_builds.edited_image({str(p.relative_to(work.path)): p for p in files})
+    with vm.boot(image, name="rebuilt") as guest:
+        start_sleeper(guest)
+        assert defaults(guest) == EDITED
+        check_fields(guest)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kernel", ["lockdep", "torture"])
+def test_two_such_modules_take_turns_under_churn(boot, module, kernel):
+    names = ("published", "republished")
+    with boot(kernel, files=[module(kernel, name) for name in names]) as guest:
+        first, second = (Module(guest, name) for name in names)
+        start_sleeper(guest)
+        make_cgroups(guest, "churn")
+        group, online = f"{CGROUPS}/churn/it", "/sys/devices/system/cpu/cpu1/online"
+        guest.run(f"echo +cpu > {CGROUPS}/churn/cgroup.subtree_control")
+        loops = (
+            "hackbench -g 1 -l 2; usleep 200000",
+            f"mkdir {group}; spawn {group} true; rmdir {group}; usleep 50000",
+            f"echo 0 > {online}; usleep 500000; echo 1 > {online}; sleep 2",
+        )
+        for loop in loops:
+            start(guest, f"sh -c 'until [ -e /tmp/stop ]; do {loop}; done; echo >> /tmp/stop'")
+        for edit in (first, second):
+            edit.load("enable=0")
+
+        def switch(edit, enabled):
+            wait_until(guest, f"echo {enabled:d} > {edit.path('enabled')}")
+
+        for _ in range(4):
+            for edit, value in ((first, "3000"), (second, "2000")):
+                switch(edit, True)
+                guest.run("sleep 1")
+                assert counter(guest, "errors") == 0
+                assert guest.run("sysctl -n kernel.sched_cfs_bandwidth_slice_us") == value
+            switch(second, False)
+
+        switch(first, True)
+        guest.run(": > /tmp/stop")
+        wait_until(guest, f"[ $(wc -l < /tmp/stop) = {len(loops)} ]")
+        check_fields(guest)
+        switch(first, False)
+        assert defaults(guest) == UNEDITED
+        for edit in (first, second):
+            edit.remove()
+        assert "share their new fields" not in guest.console()
