@@ -3,8 +3,6 @@
  * Count the context switches that go from one cgroup straight to another, and
  * show the sum as kernel.sched_cgroup_crossings. This file is part of core.c.
  */
-#include <plugsched.h>
-
 static DEFINE_PER_CPU(unsigned long, crossings);
 
 /* From __schedule(), before the switch. */
@@ -38,15 +36,10 @@ static struct ctl_table crossings_sysctls[] = {
 	},
 };
 
-static struct ctl_table_header *crossings_header;
-
-void plugsched_started(void)
+static int __init crossings_init(void)
 {
-	crossings_header = register_sysctl("kernel", crossings_sysctls);
-}
+	register_sysctl_init("kernel", crossings_sysctls);
 
-void plugsched_teardown(void)
-{
-	unregister_sysctl_table(crossings_header);
-	crossings_header = NULL;
+	return 0;
 }
+late_initcall(crossings_init);
