@@ -299,4 +299,5 @@ def align(old: Version, new: Version) -> set[VariableUnclear]:
         if is_hidden(old.program, key)
     } or set(values.copies(old.program, new.program)):
         _rename(new.program, {key: key._replace(name=key.name + values.COPY) for key in changed})
+    values.share_features(old.program, new.program)
     return doubts

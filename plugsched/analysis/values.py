@@ -124,3 +124,21 @@ def features(old: Program, new: Program) -> list[Feature]:
         Feature(default, *before.get(name, (None, False)))
         for name, (_, default) in sorted(_defaults(new).items(), key=lambda item: item[1])
     ]
+
+
+def share_features(old: Program, new: Program) -> None:
+    """Point the tests of each feature that keeps its default back at vmlinux's key.
+
+    Code that has to stay can then test those. The runtime keeps both keys alike.
+    """
+    found, own = features(old, new), feature_key(new, "keys")
+    if not found or not own:
+        return
+    size, original = len(new.variables[own].data) // len(found), feature_key(old, "keys")
+    parts = (part for function in new.functions.values() for part in function.parts())
+    for label in (p for p in parts if p.section == "__jump_table" and p.refs[2].target == own):
+        number, flags = divmod(label.refs[2].addend, size)
+        feature = found[number]
+        if original and feature.former is not None and feature.default == feature.former_default:
+            addend = feature.former * size + flags
+            label.refs[2] = label.refs[2]._replace(target=original, addend=addend)

@@ -98,6 +98,7 @@ class Profile:
     guards: tuple[Guard, ...]
 
     features: dict[str, str]  # the names that SCHED_FEAT() is built from
+    feature_setters: dict[str, str]  # each to the runtime's stand-in
     derived: tuple[str, ...]
     undone: dict[str, str]  # what an initcall may register with, to the runtime's stand-in
     harmless: tuple[str, ...]

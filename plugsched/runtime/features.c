@@ -1,30 +1,40 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * An edit to features.h gives the module its own features, with its own numbers
- * and defaults. What the operator has set goes with the scheduler that runs.
+ * and defaults. Whatever the operator sets there is also set in vmlinux's. Those
+ * are what the next scheduler starts from, and what the code goes on testing for
+ * each feature whose default the edit leaves alone.
  */
+#include <linux/cpu.h>
 #include <linux/jump_label.h>
 
 #include "internals.h"
 #include "runtime.h"
 
-#ifdef CONFIG_SCHED_DEBUG
-/* The module's bits as they were last set here. Any difference is the operator's doing. */
-static unsigned int imported;
-
-static void set_feature(unsigned int *bits, struct static_key *keys, unsigned int i, bool on)
+static void set_key(struct static_key *key, bool on)
 {
-	*bits = on ? *bits | BIT(i) : *bits & ~BIT(i);
 	if (on)
-		static_key_enable(&keys[i]);
+		static_key_enable_cpuslocked(key);
 	else
-		static_key_disable(&keys[i]);
+		static_key_disable_cpuslocked(key);
 }
 
-/* Before the switch, and again once the previous module has handed its settings back. */
+#ifdef CONFIG_SCHED_DEBUG
+/* By the byte, since @bits has 32 or 64 of them. */
+static void set_feature(void *bits, struct static_key *keys, unsigned int i, bool on)
+{
+	u8 *byte = bits + i / BITS_PER_BYTE, mask = BIT(i % BITS_PER_BYTE);
+
+	*byte = on ? *byte | mask : *byte & ~mask;
+	set_key(&keys[i], on);
+}
+
+/* Before the switch, and again after it for what the operator has set in between. */
 void plugsched_features_import(void)
 {
-	unsigned int i, *bits = plugsched_feature_bits;
+	unsigned int i;
+
+	guard(cpus_read_lock)();
 
 	for (i = 0; i < plugsched_nr_features; i++) {
 		const struct plugsched_feature *feature = &plugsched_features[i];
@@ -34,22 +44,46 @@ void plugsched_features_import(void)
 		    !(sysctl_sched_features & BIT(feature->former)) == feature->was_on)
 			on = !feature->was_on;
 
-		set_feature(bits, plugsched_feature_keys, i, on);
-		imported = *bits;
+		set_feature(plugsched_feature_bits, plugsched_feature_keys, i, on);
 	}
 }
 
-void plugsched_features_export(void)
+static void mirror(struct static_key *key, bool on)
 {
-	unsigned int i, *bits = plugsched_feature_bits;
+	unsigned long i = key - (struct static_key *)plugsched_feature_keys;
 
-	for (i = 0; i < plugsched_nr_features; i++) {
-		if (plugsched_features[i].former >= 0 && (*bits ^ imported) & BIT(i))
-			set_feature(&sysctl_sched_features, sched_feat_keys,
-				    plugsched_features[i].former, *bits & BIT(i));
-	}
+	if (i < plugsched_nr_features && plugsched_features[i].former >= 0)
+		set_feature(&sysctl_sched_features, sched_feat_keys, plugsched_features[i].former,
+			    on);
 }
 #else
 void plugsched_features_import(void) { }
-void plugsched_features_export(void) { }
+static void mirror(struct static_key *key, bool on) { }
 #endif
+
+/* extract.py points the module's calls that set any static key at these. */
+void plugsched_key_enable_cpuslocked(struct static_key *key)
+{
+	set_key(key, true);
+	mirror(key, true);
+}
+
+void plugsched_key_disable_cpuslocked(struct static_key *key)
+{
+	set_key(key, false);
+	mirror(key, false);
+}
+
+void plugsched_key_enable(struct static_key *key)
+{
+	guard(cpus_read_lock)();
+
+	plugsched_key_enable_cpuslocked(key);
+}
+
+void plugsched_key_disable(struct static_key *key)
+{
+	guard(cpus_read_lock)();
+
+	plugsched_key_disable_cpuslocked(key);
+}

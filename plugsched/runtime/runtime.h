@@ -107,7 +107,10 @@ void plugsched_values_restore(void);
 
 /* features.c */
 void plugsched_features_import(void);
-void plugsched_features_export(void);
+void plugsched_key_enable(struct static_key *key);
+void plugsched_key_disable(struct static_key *key);
+void plugsched_key_enable_cpuslocked(struct static_key *key);
+void plugsched_key_disable_cpuslocked(struct static_key *key);
 
 /* derived.c */
 void plugsched_derived_prepare(void);

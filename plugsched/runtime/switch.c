@@ -61,7 +61,6 @@ static void retire(void)
 	observer->end();
 	plugsched_probes_allow();
 	teardown();
-	plugsched_features_export();
 	plugsched_derived_update();
 	plugsched_domains_rebuild();
 }
