@@ -15,6 +15,7 @@ from plugsched.analysis.plan import Effect, Plan
 from plugsched.analysis.versions import Version
 from plugsched.base.errors import Error
 from plugsched.edit import ctext
+from plugsched.kernel.profile import Rule
 from plugsched.objects.atoms import Key, Program, source_name
 
 _SOURCES = (".c", ".h")
@@ -211,10 +212,13 @@ def assess(plan: Plan, old: Version, new: Version, mentions: Mentions = lambda n
 
     recurring = select(program, program.profile.recurring).keys()
     changed = (plan.changed.keys() & judge.effective) - recurring
-    builders = changed & select(program, program.profile.domains).keys()
-    weighing = select(program, program.profile.weights).keys()
-    weighers, tables = changed & weighing, {cell.variable for cell in plan.cells}
-    reweighs = bool(weighers) or any(program.functions[key].uses() & tables for key in weighing)
+    written = {cell.variable for cell in plan.cells if cell.old is not None}
+
+    def affected(rule: Rule) -> set[Key]:
+        found = select(program, rule).keys() - recurring
+        return {key for key in found if key in changed or program.functions[key].uses() & written}
+
+    builders, weighers = affected(program.profile.domains), affected(program.profile.weights)
     # The runtime itself waits for the hooks.
     running = judge.effective & live(program, plan.redirected)
     sleepers = sleep.sleepers(boundary.kernel, program, boundary.sleeping, recurring)
@@ -232,5 +236,5 @@ def assess(plan: Plan, old: Version, new: Version, mentions: Mentions = lambda n
         not_derived=sorted(key.name for key in changed - builders - weighers),
         sleepers=sorted(key.name for key in running & sleepers.keys()),
         rebuilds_domains=bool(builders),
-        reweighs_tasks=reweighs,
+        reweighs_tasks=bool(weighers),
     )

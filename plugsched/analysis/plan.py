@@ -16,10 +16,12 @@ HOOK_SIGNATURES = {
     "plugsched_teardown": "void()",
 }
 HOOKS = {Key("", name) for name in HOOK_SIGNATURES}
+# The GCC plugin calls these.
+_FOR_FIELDS = ("side", "instance", "sides_retire", "admit_task", "admit_group", "admit_domains")
 SERVICES = {
     Key("", f"plugsched_{name}")
     for name in ("attach_to_tasks", "attach_to_groups", "task_state", "group_state")
-} | {Key("", f"plugsched_{name}") for name in ("side", "instance", "admit_task", "admit_group")}
+} | {Key("", f"plugsched_{name}") for name in _FOR_FIELDS}
 
 
 @dataclass(frozen=True)

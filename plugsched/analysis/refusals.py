@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import assert_never
 
-from plugsched.analysis import compare, flags, identity, initcalls, sides, values
+from plugsched.analysis import additions, compare, flags, identity, initcalls, values
 from plugsched.analysis import differences as d
 from plugsched.analysis.boundary import is_init
 from plugsched.analysis.plan import HOOK_SIGNATURES, HOOKS, SERVICES, Plan
@@ -14,7 +14,7 @@ from plugsched.analysis.versions import Version
 from plugsched.base import elf
 from plugsched.base.errors import Refusal
 from plugsched.edit.ctext import Tree
-from plugsched.kernel.profile import Handling, Profile, matches
+from plugsched.kernel.profile import Handling, Profile
 from plugsched.objects.atoms import Atom, Key, Kind, Program, source_name
 
 _USE_HOOK = (
@@ -36,7 +36,7 @@ def _declaration(
             return (
                 f"{file}: struct {record} {how}, but vmlinux keeps the old layout. "
                 "Leave old fields as they are, and put new ones directly in a task, a run queue, a "
-                "group or one of their entities."
+                "group, a domain or one of their entities."
             )
         case d.EnumeratorChanged(file, name, old, new):
             return (
@@ -83,22 +83,6 @@ def _section_problem(profile: Profile, section: str, is_code: bool | None) -> st
     )
 
 
-def _used_at_boot(plan: Plan, key: Key) -> str | None:
-    """What boot has made of the old value would stay. Taking the address is harmless."""
-    old = plan.boundary.kernel.program
-    for user in sorted(plan.boundary.boot):
-        parts = (part for part in old.functions[user].parts() if part.is_code)
-        refs = (ref for part in parts for ref in part.refs if part.arch.is_relative(ref.type))
-        is_exempt = source_name(user.name) in plan.without or matches(key.name, old.profile.derived)
-        if not is_exempt and any(ref.target == key for ref in refs):
-            return (
-                f"{old.file(old.variables[key])}: {key.name} has a new initial value, but boot has "
-                f"used the old one in {user.name}(). Give --without {source_name(user.name)} if "
-                "that does no harm, or if plugsched_started() does its work again."
-            )
-    return None
-
-
 def _changed_variable(plan: Plan, key: Key, aspect: d.Aspect) -> str | None:
     kernel, new = plan.boundary.kernel, plan.program
     before, after = kernel.program.variables[key], new.variables[key]
@@ -107,13 +91,13 @@ def _changed_variable(plan: Plan, key: Key, aspect: d.Aspect) -> str | None:
     if is_aligned and aspect is d.Aspect.ALIGNMENT:
         return None
     if is_aligned and (cells := values.cells(kernel.program, new, key)) is not None:
-        return _used_at_boot(plan, key) if cells else None
+        return additions.used_at_boot(plan, key, cells)
     how = {
         d.Aspect.SECTION: f"moved from {before.section} to {after.section}",
         d.Aspect.VALUE: "has a new size or initial value",
         d.Aspect.TYPE: "has a new type",
         d.Aspect.ALIGNMENT: "has a new alignment",
-    }[aspect]
+    }[d.Aspect.ALIGNMENT if declared and not is_aligned else aspect]
 
     if before.section.startswith(".init."):
         remedy = _USE_HOOK
@@ -283,22 +267,6 @@ def _references(plan: Plan, key: Key, atom: Atom) -> Iterator[str]:
             yield f"{where} has a part in {problem}"
 
 
-def _lasting_effects(plan: Plan) -> Iterator[str]:
-    """A new initcall may do only what the runtime can undo, unless a teardown hook is there to."""
-    new, undone = plan.program, plan.undone
-    if Key("", "plugsched_teardown") in plan.added:
-        return
-    for key in initcalls.code(new, plan.initcalls, plan.private):
-        for callee in new.functions[key].callees() - plan.private - SERVICES:
-            is_undone = key in undone and callee.name in new.profile.undone
-            if not is_undone and not matches(callee.name, new.profile.harmless):
-                yield (
-                    f"{new.file(new.functions[key])}: {key.name}() runs as a new initcall and "
-                    f"calls {callee.name}(), which a rollback cannot undo. "
-                    "Undo it in plugsched_teardown()."
-                )
-
-
 def _methods(plan: Plan) -> Iterator[str]:
     for cell in plan.cells:
         if isinstance(cell.new, Key) and cell.new not in plan.private:
@@ -309,17 +277,6 @@ def _methods(plan: Plan) -> Iterator[str]:
                     f"{cell.variable.name} takes the address of {cell.new.name}(), which vmlinux "
                     "lacks or has no ENDBR for. Take the address of a new function."
                 )
-
-
-def _new_fields(plan: Plan) -> Iterator[str]:
-    new = plan.program
-    yield from sides.problems(
-        new, {"plugsched_setup", "plugsched_teardown"} <= {k.name for k in plan.added}
-    )
-    for unit in new.facts.values():
-        for name, (file, what) in unit.unsupported.items():
-            if name not in plan.without and (name in unit.functions or name in unit.variables):
-                yield f"{file}: {name} {what}."
 
 
 def _hidden_headers(new: Program) -> Iterator[str]:
@@ -358,8 +315,8 @@ def check(plan: Plan, original: Path, edited: Path) -> None:
         [
             *(_judge(plan, found) for found in plan.differences),
             *_changed_functions(plan, old, new),
-            *_new_fields(plan),
-            *_lasting_effects(plan),
+            *additions.new_fields(plan, new),
+            *additions.lasting_effects(plan),
             *_methods(plan),
             *(problem for key in held for problem in _references(plan, key, atoms[key])),
         ]

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Set
 from dataclasses import dataclass
 
 from plugsched.analysis.versions import Version
+from plugsched.edit import ctext
 from plugsched.objects.atoms import Key, Program
 from plugsched.objects.facts import Side
 
@@ -38,7 +39,15 @@ def find(program: Program) -> Sides:
         )
         for kind, record in program.profile.owners.items()
     }
+    if topology := [(0, records[name].id) for name in program.profile.topology if name in records]:
+        owners["topology"] = topology
     return Sides(records, owners)
+
+
+def _names(program: Program) -> set[str]:
+    """Those of all new fields, used or not."""
+    found = (side for unit in program.facts.values() for side in unit.sides.values())
+    return {name for side in found for name in side.fields if "." not in name}
 
 
 def _without_clearing(body: tuple[str, ...], fields: Set[str]) -> str:
@@ -55,8 +64,7 @@ def _without_clearing(body: tuple[str, ...], fields: Set[str]) -> str:
 
 def only_cleared(old: Version, new: Version, boot: Set[Key]) -> set[Key]:
     """The boot functions to which the edit adds nothing but what the runtime does anyway."""
-    units = new.program.facts.values()
-    fields = {name for unit in units for side in unit.sides.values() for name in side.fields}
+    fields = _names(new.program)
     before, after = (
         {item for unit in v.program.facts.values() for item in unit.macros.items()}
         for v in (old, new)
@@ -76,8 +84,44 @@ def only_cleared(old: Version, new: Version, boot: Set[Key]) -> set[Key]:
     return set(filter(is_only_cleared, boot & new.program.functions.keys())) if fields else set()
 
 
-def problems(program: Program, has_hooks: bool) -> Iterator[str]:
+def _offsets(new: Version, fields: Set[str]) -> Iterator[str]:
+    """The plugin cannot recognise an offset that the source narrows to 32 bits or fewer."""
+    profile = new.program.profile
+    types = "|".join(("typeof", *profile.growing, *profile.owners.values()))
+    use = rf"\w*offsetof\w* \( [^,;]*\b(?:{types})\b[^,;]* , [^;()]*\b({'|'.join(fields)})\b"
+    for file in sorted(new.source.files()):
+        if fields and "offsetof" in new.source.text(file) and file.endswith((".c", ".h")):
+            for name in re.findall(use, " ".join(ctext.words(new.source.tokens(file)))):
+                yield (
+                    f"{file}: {name} is a new field, and so has no offset. "
+                    "Take its address, or use container_of()."
+                )
+
+
+def _strays(old: Program, new: Program) -> Iterator[str]:
+    """The runtime knows only of the instances that the kernel's own objects have."""
+    known = {name for unit in old.facts.values() for name in unit.records}
+    remedy = "but only the kernel's own tasks, run queues and groups can. Hold a pointer to it."
+    for unit in new.facts.values():
+        builders = (unit.functions.get(guard.function) for guard in new.profile.guards)
+        built = {field.split(".")[0] for f in builders if f for field in f.fields}
+        for name, record in unit.records.items():
+            if name in built - known and record.holds_pinned:
+                yield (
+                    f"{record.file}: struct {name} is a new way to allocate objects of the kernel, "
+                    "but those that exist lie differently, and the old code has to free all. "
+                    "Allocate them as before."
+                )
+            grown = unit.sides.keys() & unit.sides[name].members if name in unit.sides else ()
+            if grown or (record.has_sides and name not in known):
+                yield f"{record.file}: struct {name} gains a member that has new fields, {remedy}"
+
+
+def problems(old: Program, new: Version, has_hooks: bool) -> Iterator[str]:
     """`has_hooks` says whether the edit has both a setup and a teardown."""
+    program = new.program
+    yield from _strays(old, program)
+    yield from _offsets(new, _names(program))
     for name, side in find(program).records.items():
         units = [unit for unit in program.facts.values() if name in unit.pinned]
         where = f"{units[0].records[name].file}: struct {name}"

@@ -91,7 +91,9 @@ class _Object:
             self.arch.stack_switch: "plugsched_record_switch",
             schedule.FINISH: "plugsched_skip_finish",
         }
-        self.has_features = bool(values.features(self.kernel.program, plan.program))
+        self.stand_ins = self.profile.undoers if plan.initcalls else {}  # in all of the module
+        if values.features(self.kernel.program, plan.program):
+            self.stand_ins = self.stand_ins | self.profile.feature_setters
         self.booting = {part for key in plan.undone for part in self.atoms[key].parts()}
 
     def _flags(self, section: str) -> int:
@@ -215,8 +217,8 @@ class _Object:
                 return target.name, addend
             if source in self.booting and target.name in self.profile.undone:
                 return self.profile.undone[target.name], addend
-            if self.has_features and target.name in self.profile.feature_setters:
-                return self.profile.feature_setters[target.name], addend
+            if target.name in self.stand_ins:
+                return self.stand_ins[target.name], addend
             if target not in self.plan.private:
                 if target.name.startswith("__SCT__"):  # objtool looks for the static call's key
                     self._import(Key("", target.name.replace("__SCT__", "__SCK__")))
@@ -252,7 +254,7 @@ class _Object:
             own = atom.symbol._replace(name=name, section=index[section], bind=bind)
             symbols.append(own._replace(value=base + atom.start))
         services = sorted(key.name for key in SERVICES)
-        stand_ins = self.diverted | self.profile.undone | self.profile.feature_setters
+        stand_ins = self.diverted | self.profile.undone | self.stand_ins
         runtime = (*stand_ins.values(), *services)
         symbols += [elf.Symbol(name, bind=elf.STB_GLOBAL) for name in (*self.imports, *runtime)]
         numbers = {symbol.name: number for number, symbol in enumerate(symbols)} | index

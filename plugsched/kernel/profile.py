@@ -95,12 +95,14 @@ class Profile:
         str, str
     ]  # the runtime's name for each kind of object that holds them, to its type
     static_owners: tuple[str, ...]
+    topology: tuple[str, ...]
     guards: tuple[Guard, ...]
 
     features: dict[str, str]  # the names that SCHED_FEAT() is built from
     feature_setters: dict[str, str]  # each to the runtime's stand-in
     derived: tuple[str, ...]
     undone: dict[str, str]  # what an initcall may register with, to the runtime's stand-in
+    undoers: dict[str, str]
     harmless: tuple[str, ...]
 
     def section(self, name: str) -> Sections | None:

@@ -55,7 +55,8 @@ def _compile(
 def _write_layouts(path: Path, profile: Profile, units: Iterable[Path]) -> None:
     """What gcc/layouts.h reads."""
     records = {n: r for unit in units for n, r in facts.load(unit, profile.scope).records.items()}
-    lines = [f"owner {name}" for name in profile.owners.values()]
+    lines = [f"owner {name}" for name in (*profile.owners.values(), *profile.topology)]
+    lines += [f"freed {name}" for name in profile.topology]
     lines += [f"static {name}" for name in profile.static_owners]
     for g in profile.guards:
         lines += [f"guard {g.function} {g.argument} {g.failure} {g.check} {' '.join(g.records)}"]

@@ -58,6 +58,8 @@ class Record:
     size: int
     fields: dict[str, list[int]]  # offset and size, in bits
     align: int = 0
+    has_sides: bool = field(default=False, compare=False)  # it or a member of it
+    holds_pinned: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True)

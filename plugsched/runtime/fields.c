@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Follow tasks, run queues and groups from birth to death, so that each struct
- * in them that has new fields has a side.
+ * Follow tasks, run queues, groups and domains from birth to death, so that each
+ * struct in them that has new fields has a side.
  *
  * Hooks are installed before the existing objects are visited, so none is missed.
  * They are ftrace callbacks, which any number of modules can have at once, on
@@ -11,6 +11,7 @@
  */
 #include <linux/ftrace.h>
 #include <linux/sched/signal.h>
+#include <linux/sched/stat.h>
 
 #include "internals.h"
 #include "runtime.h"
@@ -18,40 +19,56 @@
 /* For objects that were in the last stretch of their life, or the first, at the setup. */
 #define SPARES		(64 + 4 * nr_cpu_ids)
 
-#define for_each_part(part, kind)								\
-	for (const struct plugsched_part *part = plugsched_parts;				\
-	     part < plugsched_parts + plugsched_nr_parts; part++)				\
-		if (part->owner != (kind)) {} else
-
 static bool starved;
+
+/* The parts of one kind of object, which are next to each other. */
+struct parts {
+	const struct plugsched_part	*first;
+	const struct plugsched_part	*end;
+};
+
+static struct parts parts_of(enum plugsched_owner kind)
+{
+	const struct plugsched_part *last = plugsched_parts + plugsched_nr_parts;
+	struct parts parts = { plugsched_parts };
+
+	while (parts.first < last && parts.first->owner != kind)
+		parts.first++;
+	for (parts.end = parts.first; parts.end < last && parts.end->owner == kind; )
+		parts.end++;
+
+	return parts;
+}
 
 static int attach(enum plugsched_owner kind, const void *object, const void *model, gfp_t gfp)
 {
 	int err = 0;
 
-	for_each_part(part, kind) {
-		if (object && !err)
-			err = plugsched_sides_attach(object + part->offset, part->id,
-						     model ? model + part->offset : NULL, gfp);
-	}
+	for (struct parts p = parts_of(kind); object && !err && p.first < p.end; p.first++)
+		err = plugsched_sides_attach(object + p.first->offset, p.first->id,
+					     model ? model + p.first->offset : NULL, gfp);
 
 	return err;
 }
 
-static void retire(enum plugsched_owner kind, const void *object, const void *owner)
+/* Where nothing can sleep: from the spares that were reserved for it, while they last. */
+static int attach_reserved(enum plugsched_owner kind, const void *object)
 {
-	for_each_part(part, kind) {
-		if (object)
-			plugsched_sides_retire(object + part->offset, part->id, owner);
-	}
+	return attach(kind, object, NULL, 0) ? attach(kind, object, NULL, GFP_NOWAIT) : 0;
+}
+
+static void retire(enum plugsched_owner kind, const void *object)
+{
+	for (struct parts p = parts_of(kind); object && p.first < p.end; p.first++)
+		plugsched_sides_retire(object + p.first->offset, p.first->id);
 }
 
 static int reserve(enum plugsched_owner kind, unsigned int count)
 {
 	int err = 0;
 
-	for_each_part(part, kind)
-		err = err ?: plugsched_sides_reserve(part->id, count, SPARES);
+	for (struct parts p = parts_of(kind); !err && p.first < p.end; p.first++)
+		err = plugsched_sides_reserve(p.first->id, count, SPARES);
 
 	return err;
 }
@@ -61,17 +78,11 @@ static void *argument(struct ftrace_regs *regs, unsigned int n)
 	return (void *)ftrace_regs_get_argument(regs, n);
 }
 
-static void forget_task(struct task_struct *p)
-{
-	retire(PLUGSCHED_TASK, p, p);
-	plugsched_sides_bury(p);
-}
-
 static void on_copy_task(unsigned long ip, unsigned long parent_ip, struct ftrace_ops *ops,
 			 struct ftrace_regs *regs)
 {
 	/* A fork that fails early frees its task without the other hook. */
-	forget_task(argument(regs, 0));
+	retire(PLUGSCHED_TASK, argument(regs, 0));
 
 	if (attach(PLUGSCHED_TASK, argument(regs, 0), argument(regs, 1), GFP_NOWAIT))
 		WRITE_ONCE(starved, true);
@@ -80,7 +91,7 @@ static void on_copy_task(unsigned long ip, unsigned long parent_ip, struct ftrac
 static void on_free_task(unsigned long ip, unsigned long parent_ip, struct ftrace_ops *ops,
 			 struct ftrace_regs *regs)
 {
-	forget_task(argument(regs, 0));
+	retire(PLUGSCHED_TASK, argument(regs, 0));
 }
 
 /* For a fork that was under way at the setup. */
@@ -96,14 +107,21 @@ int plugsched_admit_task(struct task_struct *p)
 	return reserve(PLUGSCHED_TASK, 0) ?: attach(PLUGSCHED_TASK, p, current, GFP_KERNEL);
 }
 
-#ifdef CONFIG_FAIR_GROUP_SCHED
-static int attach_group(struct task_group *tg, gfp_t gfp)
+static int reserve_groups(unsigned int count)
 {
-	int cpu, err = attach(PLUGSCHED_GROUP, tg, NULL, gfp);
+	return reserve(PLUGSCHED_GROUP, count) ?:
+	       reserve(PLUGSCHED_QUEUE, count * num_possible_cpus()) ?:
+	       reserve(PLUGSCHED_ENTITY, count * num_possible_cpus());
+}
+
+#ifdef CONFIG_FAIR_GROUP_SCHED
+static int attach_group(struct task_group *tg)
+{
+	int cpu, err = attach_reserved(PLUGSCHED_GROUP, tg);
 
 	for_each_possible_cpu(cpu) {
-		err = err ?: attach(PLUGSCHED_QUEUE, tg->cfs_rq[cpu], NULL, gfp) ?:
-			     attach(PLUGSCHED_ENTITY, tg->se[cpu], NULL, gfp);
+		err = err ?: attach_reserved(PLUGSCHED_QUEUE, tg->cfs_rq[cpu]) ?:
+			     attach_reserved(PLUGSCHED_ENTITY, tg->se[cpu]);
 	}
 
 	return err;
@@ -113,7 +131,7 @@ static int attach_group(struct task_group *tg, gfp_t gfp)
 static void on_new_group(unsigned long ip, unsigned long parent_ip, struct ftrace_ops *ops,
 			 struct ftrace_regs *regs)
 {
-	if (attach_group(argument(regs, 0), 0) && attach_group(argument(regs, 0), GFP_NOWAIT))
+	if (attach_group(argument(regs, 0)))
 		WRITE_ONCE(starved, true);
 }
 
@@ -125,27 +143,29 @@ static void on_free_group(unsigned long ip, unsigned long parent_ip, struct ftra
 	int cpu;
 
 	for_each_possible_cpu(cpu) {
-		retire(PLUGSCHED_QUEUE, tg->cfs_rq ? tg->cfs_rq[cpu] : NULL, tg);
-		retire(PLUGSCHED_ENTITY, tg->se ? tg->se[cpu] : NULL, tg);
+		retire(PLUGSCHED_QUEUE, tg->cfs_rq ? tg->cfs_rq[cpu] : NULL);
+		retire(PLUGSCHED_ENTITY, tg->se ? tg->se[cpu] : NULL);
 	}
-	retire(PLUGSCHED_GROUP, tg, tg);
-}
-
-static void on_freed_group(unsigned long ip, unsigned long parent_ip, struct ftrace_ops *ops,
-			   struct ftrace_regs *regs)
-{
-	plugsched_sides_bury(argument(regs, 0));
+	retire(PLUGSCHED_GROUP, tg);
 }
 
 static int attach_groups(void)
 {
+	unsigned int count = 0;
 	struct task_group *tg;
-	int err = 0;
+	int err;
+
+	scoped_guard(rcu) {
+		list_for_each_entry_rcu(tg, &task_groups, list)
+			count++;
+	}
+
+	err = reserve_groups(count);
 
 	guard(rcu)();
 
 	list_for_each_entry_rcu(tg, &task_groups, list)
-		err = err ?: attach_group(tg, GFP_ATOMIC);
+		err = err ?: attach_group(tg);
 
 	return err;
 }
@@ -156,8 +176,28 @@ static int attach_groups(void) { return 0; }
 /* The group's queues and entities do not exist yet. Each takes a spare when it is first used. */
 int plugsched_admit_group(struct task_group *tg)
 {
-	return reserve(PLUGSCHED_GROUP, 1) ?: reserve(PLUGSCHED_QUEUE, num_possible_cpus()) ?:
-	       reserve(PLUGSCHED_ENTITY, num_possible_cpus());
+	plugsched_sides_disown();
+
+	return reserve_groups(1);
+}
+
+/*
+ * The structs of the topology take a spare when they are first used, and the plugin
+ * has the code that frees one retire its side. Until the switch, one that is freed
+ * leaves its side behind, which is still as good as new for the next at its address.
+ */
+int plugsched_admit_domains(void *unused)
+{
+	/* On a NUMA level, each CPU has a group for each node. Two generations exist at once. */
+	unsigned int most = 2 * nr_cpu_ids * (sched_domain_level_max + 2) * nr_node_ids;
+	int err = 0;
+
+	plugsched_sides_disown();
+
+	for (struct parts p = parts_of(PLUGSCHED_TOPOLOGY); !err && p.first < p.end; p.first++)
+		err = plugsched_sides_reserve(p.first->id, 0, most);
+
+	return err;
 }
 
 /* Deaths come first, so that whatever gets a side also loses it. */
@@ -170,7 +210,6 @@ static struct plugsched_hook task_hooks[] = {
 
 static struct plugsched_hook group_hooks[] = {
 #ifdef CONFIG_FAIR_GROUP_SCHED
-	{ "free_rt_sched_group", on_freed_group },
 	{ "free_fair_sched_group", on_free_group },
 	{ "online_fair_sched_group", on_new_group },
 #endif
@@ -179,21 +218,18 @@ static struct plugsched_hook group_hooks[] = {
 
 static bool has_parts(enum plugsched_owner kind)
 {
-	for_each_part(part, kind)
-		return true;
-
-	return false;
+	return parts_of(kind).first < parts_of(kind).end;
 }
 
 static int attach_tasks(void)
 {
+	int err = reserve(PLUGSCHED_TASK, READ_ONCE(nr_threads));
 	struct task_struct *g, *p;
-	int err = 0;
 
 	guard(rcu)();
 
 	for_each_process_thread(g, p)
-		err = err ?: attach(PLUGSCHED_TASK, p, NULL, GFP_ATOMIC);
+		err = err ?: attach_reserved(PLUGSCHED_TASK, p);
 
 	return err;
 }
@@ -219,7 +255,7 @@ int plugsched_fields_attach(void)
 		err = err ?: attach(PLUGSCHED_RQ, cpu_rq(cpu), NULL, GFP_KERNEL) ?:
 			     attach(PLUGSCHED_TASK, cpu_rq(cpu)->idle, NULL, GFP_KERNEL);
 	}
-	err = err ?: attach_tasks() ?: attach_groups();
+	err = err ?: attach_tasks() ?: attach_groups() ?: plugsched_admit_domains(NULL);
 
 	for (kind = 0; kind < PLUGSCHED_NR_OWNERS; kind++)
 		err = err ?: reserve(kind, 0);

@@ -3,7 +3,7 @@
  * Run the edit's new initcalls after each switch, and undo them at teardown.
  *
  * extract.py points their calls to register something at the stand-ins here,
- * which note what to remove. All of it runs under klp_mutex.
+ * which note what to remove. All of that runs under klp_mutex.
  */
 #include <linux/debugfs.h>
 #include <linux/slab.h>
@@ -15,21 +15,25 @@ struct registration {
 	struct list_head	node;
 	struct ctl_table_header	*header;
 	struct dentry		*dentry;
+	bool			removed;
 };
 
 /* An open file calls these even after its removal, so they hold the module, and last as long. */
 struct owned_fops {
 	struct list_head		node;
 	const struct file_operations	*original;
-	struct file_operations		fops;
+	const struct file_operations	*fops;
 };
 
 static LIST_HEAD(registrations);	/* the latest first */
+static DEFINE_MUTEX(registrations_lock);
 static LIST_HEAD(all_fops);
 
 static struct registration *registration_add(void)
 {
 	struct registration *entry = kzalloc(sizeof(*entry), GFP_KERNEL | __GFP_NOFAIL);
+
+	guard(mutex)(&registrations_lock);
 
 	list_add(&entry->node, &registrations);
 
@@ -49,6 +53,25 @@ void plugsched_register_sysctl_init(const char *path, struct ctl_table *table, c
 		pr_err("cannot register the sysctls %s in %s\n", name, path);
 }
 
+/* The edit may remove a table itself, even in its teardown hook, which comes too late. */
+void plugsched_unregister_sysctl(struct ctl_table_header *header)
+{
+	struct registration *entry;
+
+	scoped_guard(mutex, &registrations_lock) {
+		list_for_each_entry(entry, &registrations, node) {
+			if (entry->header != header)
+				continue;
+
+			header = entry->removed ? NULL : header;
+			entry->header = NULL;
+			break;
+		}
+	}
+
+	unregister_sysctl_table(header);
+}
+
 static struct dentry *note_dentry(struct dentry *dentry)
 {
 	if (!IS_ERR_OR_NULL(dentry))
@@ -63,16 +86,16 @@ static const struct file_operations *own(const struct file_operations *fops)
 
 	list_for_each_entry(owned, &all_fops, node) {
 		if (owned->original == fops)
-			return &owned->fops;
+			return owned->fops;
 	}
 
 	owned = kmalloc(sizeof(*owned), GFP_KERNEL | __GFP_NOFAIL);
 	owned->original = fops;
-	owned->fops = *fops;
-	owned->fops.owner = THIS_MODULE;
+	owned->fops = kmemdup(fops, sizeof(*fops), GFP_KERNEL | __GFP_NOFAIL);
+	*(struct module **)&owned->fops->owner = THIS_MODULE;
 	list_add(&owned->node, &all_fops);
 
-	return &owned->fops;
+	return owned->fops;
 }
 
 struct dentry *plugsched_debugfs_create_dir(const char *name, struct dentry *parent)
@@ -87,10 +110,10 @@ struct dentry *plugsched_debugfs_create_file(const char *name, umode_t mode, str
 }
 
 /* The kernel's functions return nothing. A file of that name that was there before is not ours. */
-#define DEFINE_DEBUGFS_STAND_IN(kind, type)							\
+#define DEFINE_DEBUGFS_STAND_IN(kind, pointer)							\
 typeof(debugfs_create_##kind) plugsched_debugfs_create_##kind;					\
 void plugsched_debugfs_create_##kind(const char *name, umode_t mode, struct dentry *parent,	\
-				     type *value)						\
+				     pointer value)						\
 {												\
 	struct dentry *before = debugfs_lookup(name, parent);					\
 												\
@@ -99,12 +122,12 @@ void plugsched_debugfs_create_##kind(const char *name, umode_t mode, struct dent
 		dput(before ?: note_dentry(debugfs_lookup(name, parent)));			\
 }
 
-DEFINE_DEBUGFS_STAND_IN(bool, bool);
-DEFINE_DEBUGFS_STAND_IN(u8, u8);
-DEFINE_DEBUGFS_STAND_IN(u16, u16);
-DEFINE_DEBUGFS_STAND_IN(u32, u32);
-DEFINE_DEBUGFS_STAND_IN(u64, u64);
-DEFINE_DEBUGFS_STAND_IN(ulong, unsigned long);
+DEFINE_DEBUGFS_STAND_IN(bool, bool *);
+DEFINE_DEBUGFS_STAND_IN(u8, u8 *);
+DEFINE_DEBUGFS_STAND_IN(u16, u16 *);
+DEFINE_DEBUGFS_STAND_IN(u32, u32 *);
+DEFINE_DEBUGFS_STAND_IN(u64, u64 *);
+DEFINE_DEBUGFS_STAND_IN(ulong, unsigned long *);
 
 void plugsched_initcalls_run(void)
 {
@@ -115,18 +138,38 @@ void plugsched_initcalls_run(void)
 
 		/* As at boot, that stops nothing. */
 		if (err)
-			pr_warn("the initcall %ps returned %d\n", plugsched_initcalls[i].function, err);
+			pr_warn("%ps returned %d\n", plugsched_initcalls[i].function, err);
 	}
 }
 
+/* Before the teardown hook, which may free what the files show. */
 void plugsched_initcalls_undo(void)
+{
+	struct registration *entry;
+
+	/* Only this task changes the list. A handler that it waits for may want the lock. */
+	list_for_each_entry(entry, &registrations, node) {
+		struct ctl_table_header *header;
+
+		scoped_guard(mutex, &registrations_lock) {
+			header = entry->header;
+			entry->removed = true;
+		}
+
+		unregister_sysctl_table(header);
+		if (entry->dentry && !d_unlinked(entry->dentry))
+			debugfs_remove(entry->dentry);
+	}
+}
+
+/* After that hook, which may pass the same entries to debugfs_remove(). */
+void plugsched_initcalls_forget(void)
 {
 	struct registration *entry, *next;
 
+	guard(mutex)(&registrations_lock);
+
 	list_for_each_entry_safe(entry, next, &registrations, node) {
-		unregister_sysctl_table(entry->header);
-		if (entry->dentry && !d_unlinked(entry->dentry))
-			debugfs_remove(entry->dentry);
 		dput(entry->dentry);
 		list_del(&entry->node);
 		kfree(entry);
@@ -137,6 +180,8 @@ void plugsched_initcalls_exit(void)
 {
 	struct owned_fops *owned, *next;
 
-	list_for_each_entry_safe(owned, next, &all_fops, node)
+	list_for_each_entry_safe(owned, next, &all_fops, node) {
+		kfree(owned->fops);
 		kfree(owned);
+	}
 }

@@ -122,7 +122,9 @@ struct ctl_table_header;
 
 void plugsched_initcalls_run(void);
 void plugsched_initcalls_undo(void);
+void plugsched_initcalls_forget(void);
 void plugsched_initcalls_exit(void);
+void plugsched_unregister_sysctl(struct ctl_table_header *header);
 struct ctl_table_header *plugsched_register_sysctl(const char *path, struct ctl_table *table,
 						   size_t size);
 void plugsched_register_sysctl_init(const char *path, struct ctl_table *table, const char *name,
@@ -181,8 +183,8 @@ int plugsched_sides_init(void);
 void plugsched_sides_exit(void);
 int plugsched_sides_reserve(unsigned int id, unsigned int more, unsigned int least);
 int plugsched_sides_attach(const void *instance, unsigned int id, const void *model, gfp_t gfp);
-void plugsched_sides_retire(const void *instance, unsigned int id, const void *owner);
-void plugsched_sides_bury(const void *owner);
+void plugsched_sides_retire(const void *instance, unsigned int id);
+void plugsched_sides_disown(void);
 void *plugsched_side(const void *instance, unsigned int id);
 void *plugsched_instance(const void *data, unsigned int id);
 
@@ -192,6 +194,7 @@ void plugsched_fields_detach(void);
 bool plugsched_fields_starved(void);
 int plugsched_admit_task(struct task_struct *p);
 int plugsched_admit_group(struct task_group *tg);
+int plugsched_admit_domains(void *unused);
 
 /* state.c */
 void plugsched_state_release(void);

@@ -15,7 +15,7 @@
 
 #include "runtime.h"
 
-#define MIN_HASH_BITS	14
+#define MIN_HASH_BITS	14U
 
 /* Marks a pointer that container_of() has made from a list's head, and so is no instance. */
 #define NO_INSTANCE	BIT(BITS_PER_LONG - 1)
@@ -31,8 +31,7 @@ struct side {
 	struct link		forward;	/* from the instance to the data */
 	struct link		backward;
 	struct list_head	list;		/* of spares, or of the dying */
-	const void		*undertaker;	/* the task that frees its owner */
-	const void		*owner;
+	unsigned long		undertaker;	/* the context that frees its owner */
 	struct rcu_head		rcu;
 	u8			space[];
 };
@@ -80,7 +79,7 @@ static struct side *side_alloc(unsigned int id, gfp_t gfp)
 	unsigned int i;
 	void *data;
 
-	side = kzalloc(struct_size(side, space, shape->size + shape->align - 1), gfp | __GFP_NOWARN);
+	side = kzalloc(struct_size(side, space, shape->size + shape->align), gfp | __GFP_NOWARN);
 	if (!side)
 		return NULL;
 
@@ -114,6 +113,11 @@ static struct side *take_spare(unsigned int id)
 	return side;
 }
 
+static unsigned long this_context(void)
+{
+	return (unsigned long)current + interrupt_context_level();
+}
+
 static noinline void *side_slow(const void *instance, unsigned int id)
 {
 	struct side *side;
@@ -124,7 +128,7 @@ static noinline void *side_slow(const void *instance, unsigned int id)
 	guard(raw_spinlock_irqsave)(&lock);
 
 	list_for_each_entry(side, &dying, list) {
-		if (side->undertaker == current && side->forward.key == instance &&
+		if (side->undertaker == this_context() && side->forward.key == instance &&
 		    side->forward.id == id)
 			return side->forward.value;
 	}
@@ -136,7 +140,7 @@ static noinline void *side_slow(const void *instance, unsigned int id)
 			bind(side, instance);
 	}
 	if (!side) {
-		printk_deferred_once(KERN_ERR pr_fmt("objects share their new fields for lack of memory\n"));
+		printk_deferred_once(pr_fmt("out of memory: objects share their new fields\n"));
 		side = pools[id].last_resort;
 	}
 
@@ -203,50 +207,57 @@ int plugsched_sides_attach(const void *instance, unsigned int id, const void *mo
 	return 0;
 }
 
+static void bury(struct rcu_head *rcu)
+{
+	struct side *side = container_of(rcu, struct side, rcu);
+
+	scoped_guard(raw_spinlock_irqsave, &lock) {
+		hlist_del_rcu(&side->backward.node);
+		list_del(&side->list);
+	}
+
+	kfree_rcu(side, rcu);
+}
+
 /*
- * The memory of @instance is about to be freed, and then may be another's at
- * once. Until plugsched_sides_bury(), the current task alone still finds its side.
+ * The memory of @instance is about to be freed, and then may be another's at once.
+ * For a grace period, the code that frees it still finds its side, but nothing else.
  */
-void plugsched_sides_retire(const void *instance, unsigned int id, const void *owner)
+void plugsched_sides_retire(const void *instance, unsigned int id)
+{
+	struct side *side;
+
+	scoped_guard(raw_spinlock_irqsave, &lock) {
+		side = find(instance, id);
+		if (!side)
+			return;
+
+		hlist_del_rcu(&side->forward.node);
+		side->undertaker = this_context();
+		list_add(&side->list, &dying);
+	}
+
+	call_rcu(&side->rcu, bury);
+}
+
+/* The current task has finished whatever it was freeing, and may now get the same memory back. */
+void plugsched_sides_disown(void)
 {
 	struct side *side;
 
 	guard(raw_spinlock_irqsave)(&lock);
 
-	side = find(instance, id);
-	if (!side)
-		return;
-
-	hlist_del_rcu(&side->forward.node);
-	side->undertaker = current;
-	side->owner = owner;
-	list_add(&side->list, &dying);
-}
-
-void plugsched_sides_bury(const void *owner)
-{
-	struct side *side, *next;
-	LIST_HEAD(dead);
-
-	scoped_guard(raw_spinlock_irqsave, &lock) {
-		list_for_each_entry_safe(side, next, &dying, list) {
-			if (side->owner != owner)
-				continue;
-
-			hlist_del_rcu(&side->backward.node);
-			list_move(&side->list, &dead);
-		}
+	list_for_each_entry(side, &dying, list) {
+		if (side->undertaker == this_context())
+			side->undertaker = 0;
 	}
-
-	list_for_each_entry_safe(side, next, &dead, list)
-		kfree_rcu(side, rcu);
 }
 
 /* Add @more spares, and beyond those as many as it takes to have @least. */
 int plugsched_sides_reserve(unsigned int id, unsigned int more, unsigned int least)
 {
 	while (more || READ_ONCE(pools[id].count) < least) {
-		struct side *side = side_alloc(id, GFP_KERNEL);
+		struct side *side = side_alloc(id, GFP_KERNEL | __GFP_RETRY_MAYFAIL);
 
 		if (!side)
 			return -ENOMEM;
@@ -265,7 +276,8 @@ int plugsched_sides_init(void)
 {
 	unsigned int id;
 
-	hash_bits = max(order_base_2(2UL * READ_ONCE(nr_threads) * plugsched_nr_parts), MIN_HASH_BITS);
+	hash_bits = order_base_2(2UL * READ_ONCE(nr_threads) * plugsched_nr_parts);
+	hash_bits = max(hash_bits, MIN_HASH_BITS);
 	table = kvcalloc(2UL << hash_bits, sizeof(*table), GFP_KERNEL);
 	pools = kcalloc(plugsched_nr_shapes, sizeof(*pools), GFP_KERNEL);
 
@@ -290,7 +302,9 @@ void plugsched_sides_exit(void)
 	struct hlist_node *node;
 	unsigned long i;
 
-	/* The backward buckets have the dying too. */
+	/* For the burials. */
+	rcu_barrier();
+
 	for (i = 0; table && i < BIT(hash_bits); i++) {
 		hlist_for_each_entry_safe(side, node, &table[BIT(hash_bits) + i], backward.node)
 			kfree(side);
@@ -303,7 +317,6 @@ void plugsched_sides_exit(void)
 		kfree(pools[i].last_resort);
 	}
 
-	INIT_LIST_HEAD(&dying);
 	kvfree(table);
 	kfree(pools);
 	table = NULL;

@@ -37,6 +37,7 @@ static void teardown(void)
 {
 	plugsched_initcalls_undo();
 	plugsched_teardown();
+	plugsched_initcalls_forget();
 	rcu_barrier();
 	plugsched_state_release();
 	plugsched_fields_detach();

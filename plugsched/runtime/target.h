@@ -97,6 +97,7 @@ enum plugsched_owner {
 	PLUGSCHED_GROUP,
 	PLUGSCHED_QUEUE,		/* a group's, on one CPU */
 	PLUGSCHED_ENTITY,		/* likewise */
+	PLUGSCHED_TOPOLOGY,		/* domains, and all that is built with them */
 	PLUGSCHED_NR_OWNERS
 };
 

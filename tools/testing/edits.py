@@ -134,7 +134,7 @@ config SCHED_PUBLISHED_WORD
 
 def _new_fields(source: Source) -> None:
     """Each lies where it moves old ones."""
-    header = source.elsewhere("include/linux/sched.h")
+    header, topology = (source.elsewhere(f"include/linux/sched{n}.h") for n in ("", "/topology"))
     for file, before, field in (
         (header, "\tconst struct sched_class\t*sched_class;", "long generation; char big[5000];"),
         (header, "\tunsigned\t\t\tin_execve:1;", "unsigned is_odd:1;"),
@@ -143,6 +143,8 @@ def _new_fields(source: Source) -> None:
         ("sched.h", "\tstruct rb_root_cached\ttasks_timeline;", "struct list_head listed;"),
         ("sched.h", "\tu64\t\t\tnr_switches;", "u64 ticks;"),
         ("sched.h", "\tstruct task_group\t*parent;", "int serial;"),
+        (topology, "\tunsigned long min_interval;", "int width, balanced;"),
+        ("sched.h", "\tunsigned int\t\tgroup_weight;", "int mark;"),
     ):
         source.replace(file, before, f"\t{field}\n{before}")
 
@@ -159,11 +161,21 @@ def _new_fields(source: Source) -> None:
     }.items():
         source.start_with("fair.c", function, code)
 
+    source.replace(
+        "topology.c", "\t\t.busy_factor", "\t\t.width = 10 * sd_weight,\n\t\t.busy_factor"
+    )
+    source.start_with("topology.c", "init_sched_groups_capacity", "sd->groups->mark += 3;")
+    source.start_with("fair.c", "sched_balance_rq", "sd->balanced = 1;")
+
     forked = "\tp->start_time = ktime_get_ns();\n"
     code = "p->big[4999] = ++p->generation; p->is_odd = !p->is_odd; p->big[0] = p->stats.cleared;"
     source.replace(source.elsewhere("kernel/fork.c"), forked, f"{forked}\t{code}\n")
     shown = 'P(generation); P(is_odd); __PS("last", p->big[4999]); __PS("cleared", p->big[0]);'
     shown += ' __PS("serial", task_group(p)->serial); __PS("ticks", task_rq(p)->ticks);'
+    shown += " scoped_guard(rcu) { struct sched_domain *sd = rcu_dereference(cpu_rq(0)->sd);"
+    shown += (
+        ' if (sd) { __PS("domain", sd->width + sd->balanced); __PS("mark", sd->groups->mark); } }'
+    )
     source.replace("debug.c", "\tP(se.load.weight);\n", f"\tP(se.load.weight);\n\t{shown}\n")
 
 

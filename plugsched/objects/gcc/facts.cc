@@ -277,6 +277,8 @@ void note_record(const string &name, tree type, tree decl)
 			{ "file", file_of(decl) },
 			{ "size", to_string(int_size_in_bytes(type)) },
 			{ "align", to_string(TYPE_ALIGN_UNIT(type)) },
+			{ "holds_pinned", holds_pinned(type) ? "true" : "false" },
+			{ "has_sides", instances_in(type).empty() ? "false" : "true" },
 			{ "fields", json_fields(type) },
 		});
 }

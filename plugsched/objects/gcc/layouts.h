@@ -47,7 +47,7 @@ struct Instance {
 
 std::map<string, Layout> layouts;
 std::map<string, Guard> guards;
-Names owners, static_owners, pinned;
+Names owners, static_owners, freed, pinned;
 std::map<tree, Side> sides;	// by the main variant of the pinned struct
 std::map<tree, tree> moved;	// from a new field to its copy in the side
 std::map<string, tree> owner_types;
@@ -76,7 +76,7 @@ void read_layouts(const char *path)
 			while (words >> name)
 				guard.records.insert(name);
 		} else {
-			(kind == "owner" ? owners : static_owners).insert(name);
+			(kind == "owner" ? owners : kind == "freed" ? freed : static_owners).insert(name);
 		}
 	}
 }
@@ -263,6 +263,14 @@ void find_members(tree type, long offset, std::map<string, std::vector<long>> &f
 		for (tree field = TYPE_FIELDS(type); field; field = DECL_CHAIN(field))
 			find_members(TREE_TYPE(field), offset + int_byte_position(field), found);
 	}
+}
+
+bool holds_pinned(tree record)
+{
+	for (tree field = TYPE_FIELDS(record); field; field = DECL_CHAIN(field))
+		if (RECORD_OR_UNION_TYPE_P(TREE_TYPE(field)) && pinned.count(name_of(TREE_TYPE(field))))
+			return true;
+	return false;
 }
 
 string json_sides()

@@ -5,6 +5,7 @@
  *   p->field              plugsched_side(p, id)->field
  *   container_of(q, ...)  plugsched_instance(q - offset in the side, id)
  *   memset(p, c, size)    that, and the same for each side within *p
+ *   kfree(p)              plugsched_sides_retire(p, id) first, if no hook does that
  *
  * Whatever else would miss a side is noted in `unsupported`, by its function or
  * variable, and the analysis refuses it. See runtime/fields.c for the other half.
@@ -14,6 +15,7 @@
 
 Object unsupported;
 std::set<long> used_sides;
+std::set<tree> literals; // those that literal_assignment() has taken care of
 
 void refuse(tree owner, const string &what)
 {
@@ -154,15 +156,72 @@ tree with_sides(tree node, bool is_copy, tree *to, tree *from, tree size)
 	return build2(COMPOUND_EXPR, TREE_TYPE(node), build2(COMPOUND_EXPR, void_type_node, first, more), node);
 }
 
+/* -1 if it is no constant. With FORTIFY_SOURCE, a macro has put it in a variable. */
+long constant_size(tree size)
+{
+	STRIP_NOPS(size);
+	if (VAR_P(size) && DECL_INITIAL(size) && name_of(size) == "__fortify_size")
+		return constant_size(DECL_INITIAL(size));
+	return tree_fits_shwi_p(size) ? tree_to_shwi(size) : -1;
+}
+
+/* A run of bytes covers other fields here than it would in the layout of the source. */
+void check_extent(tree to, long size)
+{
+	std::vector<Instance> behind = instances_behind(to);
+
+	STRIP_NOPS(to);
+	if (size < 0 || !POINTER_TYPE_P(TREE_TYPE(to)))
+		return;
+
+	long own = int_size_in_bytes(TREE_TYPE(TREE_TYPE(to)));
+	tree member = TREE_CODE(to) == ADDR_EXPR ? TREE_OPERAND(to, 0) : to;
+	bool runs_over = TREE_CODE(to) == ADDR_EXPR && TREE_CODE(member) == COMPONENT_REF &&
+			 size > int_size_in_bytes(TREE_TYPE(member)) &&
+			 layouts.count(name_of(TREE_TYPE(TREE_OPERAND(member, 0))));
+
+	if (runs_over || (!behind.empty() && size != own))
+		refuse(current_function_decl, "fills or copies a run of fields in a struct that has new "
+		       "ones. Do that to the whole struct, or field by field");
+}
+
+tree then(tree first, tree second)
+{
+	return first ? build2(COMPOUND_EXPR, TREE_TYPE(second), first, second) : second;
+}
+
+tree with_retirement(tree call)
+{
+	tree &object = CALL_EXPR_ARG(call, 0);
+	std::vector<Instance> all = instances_behind(object);
+
+	if (all.size() != 1 || !freed.count(name_of(all[0].side->type)))
+		return NULL_TREE;
+
+	tree type = build_function_type_list(void_type_node, ptr_type_node, unsigned_type_node, NULL_TREE);
+
+	object = save_expr(object);
+	return then(build_call_expr(runtime_function("plugsched_sides_retire", type, false), 2,
+				    fold_convert(ptr_type_node, object),
+				    build_int_cst(unsigned_type_node, all[0].side->id)), call);
+}
+
 tree whole_call(tree call)
 {
 	tree callee = get_callee_fndecl(call);
 	string name = callee ? name_of(callee) : "";
+
+	if (name == "kfree" && call_expr_nargs(call) == 1)
+		return with_retirement(call);
+
 	bool is_fill = name.find("memset") != string::npos;
 	bool is_copy = name.find("memcpy") != string::npos || name.find("memmove") != string::npos;
 
-	if ((!is_fill && !is_copy) || call_expr_nargs(call) < 3 ||
-	    instances_behind(CALL_EXPR_ARG(call, 0)).empty())
+	if ((!is_fill && !is_copy) || call_expr_nargs(call) < 3)
+		return NULL_TREE;
+
+	check_extent(CALL_EXPR_ARG(call, 0), constant_size(CALL_EXPR_ARG(call, 2)));
+	if (instances_behind(CALL_EXPR_ARG(call, 0)).empty())
 		return NULL_TREE;
 
 	if (is_copy && instances_behind(CALL_EXPR_ARG(call, 1)).size() !=
@@ -176,13 +235,12 @@ tree whole_call(tree call)
 			  CALL_EXPR_ARG(call, 2));
 }
 
-/* An initial value that is no other struct needs a variable, and is refused as that. */
 tree whole_assignment(tree node)
 {
 	tree &left = TREE_OPERAND(node, 0), &right = TREE_OPERAND(node, 1);
 	tree type = TREE_TYPE(left);
 
-	if (instances_in(type).empty())
+	if (instances_in(type).empty() || literals.count(right))
 		return NULL_TREE;
 	if (!lvalue_p(right)) {
 		refuse(current_function_decl, "assigns a whole " + grown(instances_in(type)[0]) +
@@ -202,7 +260,9 @@ void check_variable(tree decl, tree owner)
 {
 	std::vector<Instance> found = instances_in(TREE_TYPE(decl));
 
-	if (!found.empty() && !DECL_EXTERNAL(decl) && !static_owners.count(name_of(decl)))
+	/* One without a name is a compound literal, which rewrite() meets where it is used. */
+	if (!found.empty() && DECL_NAME(decl) && !DECL_EXTERNAL(decl) &&
+	    !static_owners.count(name_of(decl)))
 		refuse(owner, string(decl == owner ? "is" : "has a variable that is") + " or holds a " +
 		       grown(found[0]) + ". Only the kernel's own tasks, run queues and groups can");
 }
@@ -228,11 +288,50 @@ void strip_initialiser(tree value, tree owner)
 	}
 }
 
+/* object = (struct s){ ... }, as separate assignments for the new fields. */
+tree literal_assignment(tree node)
+{
+	tree &left = TREE_OPERAND(node, 0), literal = TREE_OPERAND(node, 1);
+	std::vector<Instance> all = instances_in(TREE_TYPE(left));
+
+	if (TREE_CODE(literal) != COMPOUND_LITERAL_EXPR || all.empty() || literals.count(literal))
+		return NULL_TREE;
+
+	tree value = DECL_INITIAL(COMPOUND_LITERAL_EXPR_DECL(literal));
+	tree to = save_expr(build_fold_addr_expr(left)), before = to, after = NULL_TREE;
+
+	if (!value || TREE_CODE(value) != CONSTRUCTOR)
+		return NULL_TREE;
+
+	literals.insert(keep(literal));
+	left = build_fold_indirect_ref(to);
+	for (const Instance &i : all)
+		after = then(after, build_call_expr(builtin_decl_explicit(BUILT_IN_MEMSET), 3,
+						    look_up("plugsched_side", plus(to, i.offset), *i.side),
+						    integer_zero_node, size_int(i.side->size())));
+
+	for (unsigned int i = CONSTRUCTOR_NELTS(value); i--;) {
+		constructor_elt element = *CONSTRUCTOR_ELT(value, i);
+
+		if (!moved.count(element.index) || AGGREGATE_TYPE_P(TREE_TYPE(element.index)))
+			continue;
+
+		tree type = TREE_TYPE(element.index), saved = save_expr(fold_convert(type, element.value));
+		tree field = build3(COMPONENT_REF, type, build_fold_indirect_ref(to), element.index, NULL_TREE);
+
+		before = then(before, saved);
+		after = then(after, build2(MODIFY_EXPR, type, field, saved));
+		CONSTRUCTOR_ELTS(value)->ordered_remove(i);
+	}
+	strip_initialiser(value, current_function_decl);
+	return then(then(then(before, node), after), build_fold_indirect_ref(to));
+}
+
 /* Operands come first, but for what is recognised by its form as written. */
 tree rewrite(tree *place, int *descend, void *seen)
 {
 	auto &done = *static_cast<std::map<tree, tree> *>(seen);
-	tree node = *place, result;
+	tree node = *place, result = NULL_TREE;
 
 	*descend = 0;
 	if (side_at(node))
@@ -252,7 +351,16 @@ tree rewrite(tree *place, int *descend, void *seen)
 			if (VAR_P(decl))
 				check_variable(decl, current_function_decl);
 
-	if ((CONVERT_EXPR_P(node) || TREE_CODE(node) == POINTER_PLUS_EXPR) && (result = container(node))) {
+	if (TREE_CODE(node) == COMPOUND_LITERAL_EXPR && !literals.count(node) &&
+	    !instances_in(TREE_TYPE(node)).empty())
+		refuse(current_function_decl, "has a literal " + grown(instances_in(TREE_TYPE(node))[0]) +
+		       ". Assign it to an object at once");
+
+	if (CONVERT_EXPR_P(node) || TREE_CODE(node) == POINTER_PLUS_EXPR)
+		result = container(node);
+	else if (TREE_CODE(node) == MODIFY_EXPR)
+		result = literal_assignment(node);
+	if (result) {
 		walk_tree(&result, rewrite, seen, nullptr);
 		*place = done[node] = result;
 		return NULL_TREE;
@@ -261,7 +369,6 @@ tree rewrite(tree *place, int *descend, void *seen)
 	/* Coming here again, with this mark, leads on to the operands. */
 	done[node] = NULL_TREE;
 	walk_tree(place, rewrite, seen, nullptr);
-	result = NULL_TREE;
 
 	if (TREE_CODE(node) == COMPONENT_REF && moved.count(TREE_OPERAND(node, 1)))
 		redirect_field(node);

@@ -77,6 +77,7 @@ def test_a_removed_field_keeps_its_place(build):
         ("__builtin_memset(&p->se, 0, sizeof(p->se));", "side"),
         ("__builtin_memcpy(p, rq->curr, sizeof(*p));", "side"),
         ("p->se = rq->curr->se;", "side"),
+        ("p->se = (struct entity){ .runtime = 1, .extra = p->prio };", "side"),
     ],
 )
 def test_whole_structs_and_the_way_back(build, code, needed):
@@ -135,6 +136,44 @@ REFUSALS = {
         "struct rq {",
         "struct rq {\nchar big[100000];",
         *enqueue("rq->big[5]++;"),
+    ),
+    "extra is a new field, and so has no offset": (
+        *IN_RQ,
+        *enqueue("jiffies = (short)offsetof(struct rq, extra);"),
+    ),
+    "enqueue_task_fair fills or copies a run of fields": (
+        *IN_RQ,
+        *enqueue("__builtin_memset(&rq->curr, 0, 16);"),
+    ),
+    "task_tick_fair fills or copies a run": (
+        *IN_RQ,
+        "fair.c",
+        'printk_limited("tick", 10)',
+        "__builtin_memset(rq, 0, 16)",
+    ),
+    "enqueue_task_fair has a literal struct entity": (
+        *IN_ENTITY,
+        *enqueue("printk((void *)&(struct entity){ .runtime = 1 });"),
+    ),
+    "struct pair is a new way to allocate objects of the kernel": (
+        *(
+            "core.c",
+            "struct rq runq",
+            "struct pair { long first; struct task task; };\nstruct rq runq",
+        ),
+        *("core.c", "p->se.queued = 0;", "container_of(p, struct pair, task)->first = 0;"),
+    ),
+    "struct box gains a member that has new fields": (
+        *IN_RQ,
+        "fair.c",
+        "",
+        "struct box { struct rq inside; };",
+    ),
+    "struct rq gains a member that has new fields": (
+        *IN_ENTITY,
+        "sched.h",
+        "struct rq {",
+        "struct rq {\nstruct entity server;",
     ),
     "struct file has the new field mine": (TOY, "int\tflags;", "int flags, mine;"),
     "struct file has the field position at another": (TOY, "int\tflags;", "int flags, a, b;"),

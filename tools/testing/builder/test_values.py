@@ -1,7 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0
 """New initial values are written at the switch, and new initcalls run after it."""
 
+import shutil
+
 import pytest
+
+from plugsched.base.errors import Error
+from tools.testing import toy as toys
+from tools.testing.edits import Source
 
 INITCALL = "static int __init __used early(void) { %s return 0; }\nlate_initcall(early);"
 REGISTER = 'void __register_sysctl_init(const char *); __register_sysctl_init("kernel");'
@@ -47,6 +53,21 @@ def test_a_value_that_boot_has_used_needs_the_authors_word(build, refused):
     assert cells(build(*edit, without=["sched_init"])) == [("sysctl_slice", 0, 4, 3, 4)]
 
 
+def test_so_does_one_that_boot_has_used_through_a_function_that_still_runs(tmp_path):
+    tree = shutil.copytree(toys.LINUX, tmp_path / "linux")
+    source = Source(tree / "kernel/sched")
+    source.replace("core.c", "	init_rt_rq(&", "	set_quota(1);\n	init_rt_rq(&")
+    source.replace("fair.c", "quota = percent", "quota += percent")
+    other = toys.Toy.create(tmp_path / "work", toys.link(tree))
+    with pytest.raises(Error, match=r"boot has used the old one in set_quota\(\)"):
+        other.build(lambda source: source.replace("fair.c", "int quota;", "int quota = 1;"))
+
+
+def test_a_value_that_the_domains_are_built_from_has_them_built_again(build):
+    assert build("core.c", "long imbalance;", "long imbalance = 1;").plan.effect.rebuilds_domains
+    assert not build("fair.c", "int quota;", "int quota = 1;").plan.effect.rebuilds_domains
+
+
 def test_a_struct_is_not_written(refused):
     refused("nohz moved from .bss to .data", "fair.c", "} nohz;", "} nohz = { 1 };")
 
@@ -67,6 +88,7 @@ def test_initcalls_run_in_the_order_of_boot(build):
 def test_an_initcall_needs_a_teardown_for_what_the_runtime_cannot_undo(build, refused):
     edit = ("fair.c", "", INITCALL % "wait_for_disk();")
     refused(r"early\(\) runs as a new initcall and calls wait_for_disk\(\)", *edit)
+    refused("runs as a new initcall and sets quota", "fair.c", "", INITCALL % "quota = 1;")
     assert build(*edit, "fair.c", "", "void plugsched_teardown(void) { }").plan.initcalls
     other = ("fair.c", "quota = percent", "quota = 1")
     assert not build(*edit, *other, without=["early"]).plan.initcalls

@@ -71,6 +71,8 @@ def check_fields(guest):
     guest.run(f"spawn {CGROUPS}/new taskset 1 load spin 3 1")
     assert (counter(guest, "checks") > checks, counter(guest, "errors")) == (True, 0)
     assert int(task(guest, prefix="taskset 1")["ticks"]) > 0
+    wait_until(guest, "grep -q '^domain .* 21$' /proc/self/sched")
+    assert task(guest)["mark"] == "3"
     wait_until(guest, f"rmdir {CGROUPS}/new 2>&-")
     wait_until(guest, f"[ $(sysctl -n kernel.sched_published_freed) -ge {freed + serial} ]")
 
@@ -107,6 +109,18 @@ def test_before_during_and_after(boot, module, kernel):
         edit.remove()
         assert defaults(guest) == UNEDITED | {"bandwidth slice": "4321"}
         guest.run("[ ! -e /sys/kernel/debug/published_booted ]")
+
+
+@pytest.mark.slow
+def test_the_slice_follows_the_edit_after_a_cpu_has_gone_offline(boot, module):
+    with boot("stock", files=[module("stock", "published")]) as guest:
+        edit, read = Module(guest, "published"), f"cat {DEBUG}/base_slice_ns"
+        guest.run("echo 0 > /sys/devices/system/cpu/cpu1/online")
+        before = int(guest.run(read))
+        edit.load()
+        assert int(guest.run(read)) == before * 4 // 7
+        edit.switch(False)
+        assert int(guest.run(read)) == before
 
 
 @pytest.mark.slow
@@ -162,3 +176,21 @@ def test_two_such_modules_take_turns_under_churn(boot, module, kernel):
         for edit in (first, second):
             edit.remove()
         assert "share their new fields" not in guest.console()
+
+
+@pytest.mark.slow
+def test_without_memory_the_switch_is_refused(boot, module):
+    with boot("lockdep", files=[module("lockdep", "published")]) as guest:
+        edit = Module(guest, "published")
+        edit.load("enable=0")
+        sleepers = start(guest, "load sleep 3000")
+        wait_until(guest, f"[ $(ls /proc/{sleepers}/task | wc -l) -gt 3000 ]")
+        # The sleepers' new fields take 24 MiB.
+        guest.run("""mkdir /full; mount -t tmpfs -o size=100% full /full
+            free=$(awk '/MemAvailable/ { print int($2 / 1024) }' /proc/meminfo)
+            fallocate -l $((free - 6))M /full/file""")
+        guest.must_fail(f"echo 1 > {edit.path('enabled')}", "allocate memory")
+        assert edit.read("enabled") == "0" and "new fields" in edit.read("report")
+        guest.run("rm /full/file")
+        edit.switch(True)
+        assert task(guest, sleepers)["generation"] == "0"

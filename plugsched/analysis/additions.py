@@ -1,0 +1,86 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The conditions under which new values, initcalls and fields behave as in a rebuilt kernel."""
+
+from collections.abc import Iterator
+
+from plugsched.analysis import initcalls, sides
+from plugsched.analysis.graph import select, spread
+from plugsched.analysis.plan import SERVICES, Plan
+from plugsched.analysis.values import Cell
+from plugsched.analysis.versions import Version
+from plugsched.kernel.profile import matches
+from plugsched.objects.atoms import Key, source_name
+
+_SETUP, _TEARDOWN = Key("", "plugsched_setup"), Key("", "plugsched_teardown")
+
+
+def _run_at_boot(plan: Plan) -> set[Key]:
+    """The functions whose results from boot may still be stored, and are not derived again."""
+    old = plan.boundary.kernel.program
+    renewed = {*plan.boundary.recurring}
+    renewed |= {*select(old, old.profile.domains), *select(old, old.profile.weights)}
+    found = spread(
+        plan.boundary.boot, lambda key: (old.functions[key].callees() & {*old.functions}) - renewed
+    )
+    return {key for key in found if source_name(key.name) not in plan.without}
+
+
+def used_at_boot(plan: Plan, key: Key, cells: list[Cell]) -> str | None:
+    """What boot has made of the old value would stay."""
+    old = plan.boundary.kernel.program
+    if not cells or cells[0].old is None or matches(key.name, old.profile.derived):
+        return None
+    # A number's address is only passed on, to debugfs for example. An array is read through it.
+    is_array = len(old.variables[key].data) > cells[0].size
+    users = {
+        source_name(user.name)
+        for user in _run_at_boot(plan)
+        for part in old.functions[user].parts()
+        for ref in part.refs
+        if part.is_code and ref.target == key and (is_array or part.arch.is_relative(ref.type))
+    }
+    if not users:
+        return None
+    return (
+        f"{old.file(old.variables[key])}: {key.name} has a new initial value, but boot has used "
+        f"the old one in {'(), '.join(sorted(users))}(). Name each with --without if that does no "
+        "harm, or if plugsched_started() does the work again."
+    )
+
+
+def _deeds(plan: Plan, key: Key, is_undone: bool) -> Iterator[str]:
+    """What a function does that outlasts the module."""
+    new, function = plan.program, plan.program.functions[key]
+    own = {source_name(new.variables[k].name) for k in plan.private & new.variables.keys()}
+    sources = new.facts[function.unit].functions
+    stored = (
+        n for name in new.made_from(function) if name in sources for n in sources[name].stores
+    )
+    yield from (f"sets {name}" for name in stored if name not in own)
+
+    for callee in function.callees() - plan.private - SERVICES:
+        is_own_key = (
+            callee.name in new.profile.feature_setters and function.pointees() <= plan.private
+        )
+        is_harmless = is_own_key or matches(callee.name, new.profile.harmless)
+        if not is_harmless and not (is_undone and callee.name in new.profile.undone):
+            yield f"calls {callee.name}()"
+
+
+def lasting_effects(plan: Plan) -> Iterator[str]:
+    """A new initcall may do only what the runtime can undo, unless a teardown hook is there to."""
+    new, undone = plan.program, plan.undone
+    for key in () if _TEARDOWN in plan.added else initcalls.code(new, plan.initcalls, plan.private):
+        for deed in _deeds(plan, key, key in undone):
+            yield (
+                f"{new.file(new.functions[key])}: {key.name}() runs as a new initcall and {deed}, "
+                "which a rollback cannot undo. Undo it in plugsched_teardown()."
+            )
+
+
+def new_fields(plan: Plan, new: Version) -> Iterator[str]:
+    yield from sides.problems(plan.boundary.kernel.program, new, plan.added >= {_SETUP, _TEARDOWN})
+    for unit in new.program.facts.values():
+        for name, (file, what) in unit.unsupported.items():
+            if name not in plan.without and (name in unit.functions or name in unit.variables):
+                yield f"{file}: {name} {what}."
