@@ -3,6 +3,7 @@
 
 from collections.abc import Iterator
 
+from plugsched.analysis import differences as d
 from plugsched.analysis import initcalls, sides
 from plugsched.analysis.graph import select, spread
 from plugsched.analysis.plan import SERVICES, Plan
@@ -11,6 +12,7 @@ from plugsched.analysis.versions import Version
 from plugsched.kernel.profile import matches
 from plugsched.objects.atoms import Key, source_name
 
+_CACHE_LINE = ".data..cacheline_aligned"
 _SETUP, _TEARDOWN = Key("", "plugsched_setup"), Key("", "plugsched_teardown")
 
 
@@ -46,6 +48,29 @@ def used_at_boot(plan: Plan, key: Key, cells: list[Cell]) -> str | None:
         f"the old one in {'(), '.join(sorted(users))}(). Name each with --without if that does no "
         "harm, or if plugsched_started() does the work again."
     )
+
+
+def unaligned(plan: Plan) -> set[Key]:
+    """Variables that the edit gives a cache line of their own. That is only for speed."""
+    changed = (found.key for found in plan.differences if isinstance(found, d.VariableChanged))
+    old, new = plan.boundary.kernel.program.variables, plan.program.variables
+    return {key for key in changed if new[key].section == _CACHE_LINE != old[key].section}
+
+
+def exports(plan: Plan) -> set[d.RegistrationChanged]:
+    """Those of new functions. No module that was built for this kernel can need them."""
+    entries = {
+        d.RegistrationChanged(".export_symbol", key.name) for key in plan.added if not key.unit
+    }
+    return entries.intersection(plan.differences)
+
+
+def unapplied(plan: Plan) -> Iterator[str]:
+    new = plan.program
+    for key in sorted(unaligned(plan)):
+        yield f"{new.file(new.variables[key])}: {key.name} stays in its place, and its cache line"
+    for name in sorted(found.name for found in exports(plan)):
+        yield f"{new.file(new.functions[Key('', name)])}: {name}() is not exported to modules"
 
 
 def _deeds(plan: Plan, key: Key, is_undone: bool) -> Iterator[str]:

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass
 from functools import cached_property
 
+from plugsched.analysis import additions, identity, sleep, values
 from plugsched.analysis import differences as d
-from plugsched.analysis import identity, sleep, values
 from plugsched.analysis.boundary import live
 from plugsched.analysis.graph import select
 from plugsched.analysis.plan import Effect, Plan
@@ -208,7 +208,7 @@ def _named(program: Program, keys: Iterator[Key]) -> list[str]:
 def assess(plan: Plan, old: Version, new: Version, mentions: Mentions = lambda names: {}) -> Effect:
     """Raises Error if there is an edit and none of it takes effect."""
     judge, boundary, program = _Judge(plan, old, new), plan.boundary, new.program
-    unapplied = [*_unapplied(judge), *_elsewhere(judge, mentions)]
+    unapplied = [*_unapplied(judge), *_elsewhere(judge, mentions), *additions.unapplied(plan)]
 
     recurring = select(program, program.profile.recurring).keys()
     changed = (plan.changed.keys() & judge.effective) - recurring

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """For an edit: what the module holds, and what it redirects."""
 
+import re
 from collections.abc import Set
 from dataclasses import dataclass, field, replace
 
@@ -88,6 +89,12 @@ def is_made_by_macro(key: Key) -> bool:
     return ":_" in key.name
 
 
+def boot_parameter(program: Program, key: Key) -> str | None:
+    """The handler of the parameter that a variable describes, if __setup() has made it."""
+    found = re.fullmatch(r"__setup_(?:str_)?(\w+)", key.name)
+    return found.group(1) if found and program.variables[key].section.startswith(".init.") else None
+
+
 def _is_left_out(boundary: Boundary, new: Program, key: Key, without: Set[str]) -> bool:
     """Any other function that is to be left out has had its source put back."""
     # The struct that a weak default copies may have grown, which is of no account.
@@ -115,12 +122,18 @@ def make(
         for key in old.functions.keys() & new.functions.keys()
         if key in idle or _is_left_out(boundary, new, key, without)
     }
-    differences = [
-        found
-        for found in compare.objects(old, new)
-        if not (isinstance(found, d.CodeChanged) and found.key in left_out)
-        and not (isinstance(found, d.RegistrationChanged) and found.name in without)
-    ]
+
+    def counts(found: d.Difference) -> bool:
+        match found:
+            case d.CodeChanged(key):
+                return key not in left_out
+            case d.RegistrationChanged(_, name):
+                return name not in without
+            case d.VariableAdded(key) | d.VariableChanged(key, _):
+                return boot_parameter(new, key) not in without
+        return True
+
+    differences = list(filter(counts, compare.objects(old, new)))
     added = {found.key for found in differences if isinstance(found, d.FunctionAdded)}
     removed = {found.key for found in differences if isinstance(found, d.FunctionRemoved)}
     resigned = {found.key for found in differences if isinstance(found, d.SignatureChanged)}

@@ -90,7 +90,8 @@ def _changed_variable(plan: Plan, key: Key, aspect: d.Aspect) -> str | None:
     is_aligned = declared and not kernel.places[before].value % declared.align
     if is_aligned and aspect is d.Aspect.ALIGNMENT:
         return None
-    if is_aligned and (cells := values.cells(kernel.program, new, key)) is not None:
+    may_stay = is_aligned or key in additions.unaligned(plan)
+    if may_stay and (cells := values.cells(kernel.program, new, key)) is not None:
         return additions.used_at_boot(plan, key, cells)
     how = {
         d.Aspect.SECTION: f"moved from {before.section} to {after.section}",
@@ -178,7 +179,9 @@ def _judge(plan: Plan, found: d.Difference) -> str | None:
             return _changed_variable(plan, key, aspect)
         case d.RegistrationChanged(section, name):
             is_new = any(key.name == name for key in plan.initcalls)
-            if is_new and initcalls.level(section) is not None:
+            if (is_new and initcalls.level(section) is not None) or found in additions.exports(
+                plan
+            ):
                 return None
             what = f"the entry for {name or 'a string'}" if name[:1] != "#" else "something"
             problem = _section_problem(new.profile, section, None)

@@ -14,7 +14,7 @@ from types import MappingProxyType
 
 from plugsched.analysis import initcalls
 from plugsched.analysis.examine import examine
-from plugsched.analysis.plan import Plan
+from plugsched.analysis.plan import Plan, boot_parameter
 from plugsched.author import widen
 from plugsched.author.workspace import Workspace
 from plugsched.base import host
@@ -121,10 +121,11 @@ def _require_known(plan: Plan, names: Set[str]) -> None:
     old, new = plan.boundary.kernel.program, plan.program
     known = {name for unit in old.facts.values() for name in unit.defined}
     known |= {key.name for key in initcalls.added(old, new)}
+    known |= {name for key in new.variables if (name := boot_parameter(new, key))}
     if unknown := sorted(names - known):
         raise Error(
             f"--without {unknown[0]}: the files of the edit have no such function in this kernel, "
-            "and no such new initcall. Check the name."
+            "and no such new initcall or boot parameter. Check the name."
         )
 
 

@@ -47,6 +47,29 @@ def test_data_that_only_moves_between_sections_stays(build):
     assert cells(module) == [] and "quota" in module.imports
 
 
+@pytest.mark.parametrize(
+    ("edit", "said"),
+    [
+        (
+            ("int quota;", 'int quota __section(".data..cacheline_aligned") __aligned(4096);'),
+            "quota stays in its place, and its cache line",
+        ),
+        (("", "void mine(void) { }\nEXPORT_SYMBOL(mine);"), "mine() is not exported to modules"),
+    ],
+)
+def test_what_cannot_change_behaviour_is_only_named(build, edit, said):
+    module = build("fair.c", *edit, "fair.c", "quota = percent", "quota = 2 * percent")
+    assert f"kernel/sched/fair.c: {said}" in module.plan.effect.unapplied
+
+
+def test_a_boot_parameter_is_left_out_with_its_handler(build, refused):
+    parameter = """static int __init __used parse(char *text) { quota = *text; return 1; }
+        static void *__setup_parse __used __section(".init.setup") = parse;"""
+    edit = ("fair.c", "", parameter, "fair.c", "quota = percent", "quota = 2 * percent")
+    refused("__setup_parse is new in .init.setup.*--without", *edit)
+    assert build(*edit, without=["parse"]).changed == {"set_quota"}
+
+
 def test_a_value_that_boot_has_used_needs_the_authors_word(build, refused):
     edit = ("core.c", "slice = 3", "slice = 4")
     refused(r"sysctl_slice has a new initial value, but boot has used .* in sched_init\(\)", *edit)

@@ -184,7 +184,7 @@ def test_without_memory_the_switch_is_refused(boot, module):
         edit = Module(guest, "published")
         edit.load("enable=0")
         sleepers = start(guest, "load sleep 3000")
-        wait_until(guest, f"[ $(ls /proc/{sleepers}/task | wc -l) -gt 3000 ]")
+        wait_until(guest, f"[ $(ls /proc/{sleepers}/task | wc -l) -ge 3000 ]")
         # The sleepers' new fields take 24 MiB.
         guest.run("""mkdir /full; mount -t tmpfs -o size=100% full /full
             free=$(awk '/MemAvailable/ { print int($2 / 1024) }' /proc/meminfo)
