@@ -60,12 +60,15 @@ def _update(target: Path, source: Path) -> None:
 @contextmanager
 def _replaced(source: Path, files: Mapping[str, Path]) -> Iterator[None]:
     """In place, because Kbuild reuses no object whose source had another path."""
-    saved = {path: ((source / path).read_bytes(), (source / path).stat()) for path in files}
+    added = {path for path in files if not (source / path).exists()}
+    saved = {p: ((source / p).read_bytes(), (source / p).stat()) for p in files if p not in added}
     try:
         for path, replacement in files.items():
             _update(source / path, replacement)
         yield
     finally:
+        for path in added:
+            (source / path).unlink(missing_ok=True)
         for path, (text, stat) in saved.items():
             host.write_atomically(source / path, text)
             os.utime(source / path, ns=(stat.st_atime_ns, stat.st_mtime_ns))
@@ -216,7 +219,10 @@ def edited_image(files: Mapping[str, Path]) -> Path:
     def fill(new: Path) -> None:
         output = linux.cache / "edited"
         with host.locked(linux.cache / "src"):
-            _derive(seed, output, linux.cache / "src", files, configure=lambda: None)
+            make = make_command(linux.cache / "src", output)
+            _derive(
+                seed, output, linux.cache / "src", files, lambda: host.run(*make, "olddefconfig")
+            )
             (output / "arch/x86/boot/bzImage").rename(new / "bzImage")
             shutil.rmtree(output)
 

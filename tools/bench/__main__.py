@@ -11,13 +11,25 @@ from plugsched.base.errors import Error, note, reported
 from scripts.linux import ROOT
 
 from ..testing.vm.guest import once_more_on_emulator_fault
-from . import examples, here, overhead, protect, report, results, server, steal, swap, tenants
+from . import (
+    examples,
+    fields,
+    here,
+    overhead,
+    protect,
+    report,
+    results,
+    server,
+    steal,
+    swap,
+    tenants,
+)
 from .context import Bench, HostBench
 
 BENCHMARKS = {
     function.__name__: function
     for function in (
-        *(swap.pause, swap.cost, swap.busy, swap.build, server.server),
+        *(swap.pause, swap.cost, fields.fields, swap.busy, swap.build, server.server),
         *(examples.batch, examples.bvt, examples.tiny, examples.crossings),
         *(overhead.overhead, overhead.search),
         *(steal.missed, steal.caches, steal.example, steal.throughput, steal.features),
@@ -28,6 +40,7 @@ BENCHMARKS = {
 # kernels, or are about the stock one.
 ONLY_IN_GUESTS = (
     "cost",
+    "fields",
     "busy",
     "build",
     "tiny",

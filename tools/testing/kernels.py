@@ -137,6 +137,17 @@ class Workspace:
             tops = (self.path / top for top in TOP_DIRECTORIES if (self.path / top).exists())
             return self._kept(name, host.digest(*map(_content, (*tops, *options))), make)
 
+    def rebuilt(self, edit: Callable[[Source], None]) -> Path:
+        """The image of the default kernel, whose workspace this is, with the edit built in."""
+        with self.edited() as source:
+            edit(source)
+            paths = (
+                path for top in TOP_DIRECTORIES for path in sorted((self.path / top).rglob("*"))
+            )
+            return kernel.edited_image(
+                {str(p.relative_to(self.path)): p for p in paths if p.is_file()}
+            )
+
     def build_example(self, name: str) -> Path:
         (patch,) = EXAMPLES.glob(f"{name}*")
         return self.build(name, lambda source: None, "--patch", patch)

@@ -5,7 +5,6 @@ import re
 
 import pytest
 
-from scripts import kernel as kernel_builds
 from tools.testing import edits
 from tools.testing.measure import TRACING, Module, start, wait_until
 from tools.testing.state import DEBUG, State
@@ -73,12 +72,7 @@ def test_before_during_and_after(boot, module, kernel):
 
 @pytest.mark.slow
 def test_a_rebuilt_kernel_gives_the_same_observations(boot, module, workspace):
-    with workspace("default").edited() as source:
-        edits.contract(source)
-        image = kernel_builds.edited_image(
-            {f"kernel/sched/{p.name}": p for p in source.directory.iterdir()}
-        )
-    with vm.boot(image, name="rebuilt") as guest:
+    with vm.boot(workspace("default").rebuilt(edits.contract), name="rebuilt") as guest:
         rebuilt = observe(set_up(guest))
     with boot("default", files=[module("default", "contract")]) as guest:
         state = set_up(guest)

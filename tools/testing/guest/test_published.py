@@ -3,7 +3,6 @@
 
 import pytest
 
-from scripts import kernel as kernel_builds
 from tools.testing import edits
 from tools.testing.measure import CGROUPS, FEATURES, Module, make_cgroups, start, wait_until
 from tools.testing.state import DEBUG
@@ -125,12 +124,7 @@ def test_the_slice_follows_the_edit_after_a_cpu_has_gone_offline(boot, module):
 
 @pytest.mark.slow
 def test_a_rebuilt_kernel_gives_the_same_observations(workspace):
-    with (work := workspace("default")).edited() as source:
-        edits.published(source)
-        tops = (work.path / top for top in ("include", "init", "kernel"))
-        files = (path for top in tops for path in top.rglob("*") if path.is_file())
-        image = kernel_builds.edited_image({str(p.relative_to(work.path)): p for p in files})
-    with vm.boot(image, name="rebuilt") as guest:
+    with vm.boot(workspace("default").rebuilt(edits.published), name="rebuilt") as guest:
         start_sleeper(guest)
         assert defaults(guest) == EDITED
         check_fields(guest)
