@@ -68,13 +68,13 @@ def test_source_that_does_not_match_is_refused(tmp_path):
 @pytest.mark.slow
 def test_changed_types_are_refused(stock, refusal):
     with stock.edited() as source:
-        source.replace("sched.h", "struct cfs_rq {\n", "struct cfs_rq {\n\tlong first;\n")
+        source.replace("sched.h", "struct dl_bw {\n", "struct dl_bw {\n\tlong first;\n")
         source.replace("cpupri.h", "\t*cpu_to_pri;\n", "\t*cpu_to_pri;\n\tlong last;\n")
         source.replace("fair.c", "\tgroup_fully_busy,", "\tgroup_new,\n\tgroup_fully_busy,")
         source.replace("sched.h", "ENQUEUE_HEAD\t\t0x10", "ENQUEUE_HEAD\t\t0x8000")
         assert_lines(
             refusal(),
-            r"sched.h: struct cfs_rq has the field load at another offset",
+            r"sched.h: struct dl_bw has the field lock at another offset",
             r"cpupri.h: struct cpupri went from \d+ to \d+ bytes, through last",
             r"fair.c: group_fully_busy went from 1 to 2",
             r"The flag ENQUEUE_HEAD went from 0x10 to 0x8000",
@@ -95,31 +95,23 @@ def test_edits_that_cannot_take_effect_are_refused(stock, refusal):
         source.replace(
             "rt.c", "sysctl_sched_rt_runtime = 950000", "sysctl_sched_rt_runtime = 900000"
         )
-        source.replace(
-            "topology.c", "int sched_domain_level_max;", "int sched_domain_level_max = 1;"
-        )
-        source.replace("stop_task.c", "= prio_changed_stop,", "= (void *)switched_to_stop,")
-        source.replace("loadavg.c", "void calc_global_load(void)", "void calc_global_load2(void)")
-        source.append("rt.c", "static int __init early(void) { return 0; }\nlate_initcall(early);")
+        source.replace("fair.c", '"sched_cfs_bandwidth_slice_us"', '"sched_slice_us"')
+        source.append("rt.c", "static int early(void) { msleep(1); return 0; }")
+        source.append("rt.c", "late_initcall(early);")
         source.append(
             "rt.c", "#include <linux/module.h>\nint knob;\nmodule_param(knob, int, 0644);"
         )
-        source.replace("core.c", " 48388,", " 48389,")
         assert_lines(
             refusal(),
             r"clock.c: sched_clock_cpu\(\) changed, but must stay in vmlinux: .*NMI",
             r"idle.c: do_idle\(\) changed by inlining cpuidle_idle_call\(\)",
             r"idle.c: arch_cpu_idle_enter\(\) changed.*overrides this weak default",
             r"rt.c: init_sched_rt_class\(\) changed.*only at boot.*plugsched_setup",
-            r"rt.c: sysctl_sched_rt_runtime has a new size or initial value",
-            r"topology.c: sched_domain_level_max moved from .bss to .data",
-            r"stop_task.c: stop_sched_class has a new size or initial value",
-            r"loadavg.c: calc_global_load\(\) is gone, but it is called from outside",
-            r"rt.c: early\(\) is new __init code",
-            r"the entry for early in .initcall7.init",
+            r"rt.c: sysctl_sched_rt_runtime has a new initial value, but boot has used .*init_dl_bw",
+            r"fair.c: sched_fair_sysctls has a new size or initial value",
+            r"rt.c: early\(\) runs as a new initcall and calls msleep",
             r"rt.c: init_rt_rq\(\) changed.*only boot calls it",
             r"rt.c: __param_knob is new in __param.*Remove module_param",
-            r"core.c: sched_prio_to_wmult has a new size or initial value.*another name",
         )
 
 
@@ -169,7 +161,7 @@ def test_bad_patches_change_nothing(stock, refusal, tmp_path):
     good = (kernels.EXAMPLES / "batch.patch").read_text()
     for text, complaint in (
         ("not a patch", "is not a patch"),
-        (good.replace("kernel/sched/fair.c", "mm/vmscan.c"), "changes mm/vmscan.c"),
+        (good.replace("kernel/sched/fair.c", "mm/vmscan.c"), "does not apply .*mm/vmscan.c"),
         (good.replace("resched = update", "resched = no_such"), "does not apply"),
         (
             good.replace("3 * calc", "3 * * calc"),

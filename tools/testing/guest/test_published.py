@@ -1,9 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
 """A patch for a rebuilt kernel goes live unchanged: headers, fields, values, options, initcalls."""
 
+import json
+
 import pytest
 
 from tools.testing import edits
+from tools.testing.kernels import plugsched, try_plugsched
 from tools.testing.measure import CGROUPS, FEATURES, Module, make_cgroups, start, wait_until
 from tools.testing.state import DEBUG
 from tools.testing.vm import guest as vm
@@ -188,3 +191,39 @@ def test_without_memory_the_switch_is_refused(boot, module):
         guest.run("rm /full/file")
         edit.switch(True)
         assert task(guest, sleepers)["generation"] == "0"
+
+
+@pytest.mark.slow
+def test_kconfig_options(workspace, tmp_path):
+    work = workspace("stock")
+
+    def refusal(*settings, more=""):
+        with work.edited() as source:
+            edits.published(source)
+            source.append("../../init/Kconfig", more)
+            options = (f"--config={setting}" for setting in settings)
+            done = try_plugsched("build", work.path, "-o", tmp_path / "out.ko", *options)
+        assert done.returncode == 1
+        return done.stderr
+
+    assert "--config HZ: the edit adds no such option" in refusal("CONFIG_HZ=1")
+    assert "Kconfig makes it 7" in refusal("SCHED_PUBLISHED_LIMIT=many")
+    assert "is no setting" in refusal("SCHED_PUBLISHED")
+    selecting = "config SCHED_MORE\n\tdef_bool y\n\tselect SCHED_CORE"
+    assert "CONFIG_SCHED_CORE would go from n to y" in refusal(more=selecting)
+
+
+@pytest.mark.slow
+def test_what_the_build_was_given_takes_effect_and_is_recorded(workspace, boot):
+    word = 'a "$(b)" \\ c'
+    settings = ("SCHED_PUBLISHED_LIMIT=-3", f"SCHED_PUBLISHED_WORD={word}")
+    options = (*(f"--config={setting}" for setting in settings), "--without=kernel/fork.c")
+    built = workspace("stock").build("chosen", edits.published, *options)
+    shown = json.loads(plugsched("info", "--json", built))
+    assert (shown["without"], shown["config"][0]) == (["kernel/fork.c"], settings[0])
+    assert "copy_process" not in shown["functions"]
+    with boot("stock", files=[built]) as guest:
+        start_sleeper(guest)
+        Module(guest, "chosen").load()
+        assert defaults(guest)["files"] == f"{word}\n-3"
+        assert task(guest)["generation"] == "0"

@@ -21,7 +21,7 @@ WHOLE = (
 )
 PRESSURE = "kernel/cgroup/cgroup.c"  # of which only the pressure files are the scheduler's
 OFFLINE_WRITE = f"""echo 0 > /sys/devices/system/cpu/cpu1/online
-    echo 40000000 > {DEBUG}/fair_server/cpu1/runtime"""
+    cd {DEBUG}/fair_server/cpu1; echo $(cat runtime) > runtime"""
 
 
 def diff(old, new, name):
@@ -70,15 +70,15 @@ def test_it_runs_under_load_and_rolls_back(upgrade):
 
 def test_it_mends_the_fair_servers_division_by_zero(upgrade):
     kernel, built = upgrade
+    if "sched_fair_server_write" not in built.with_suffix(".txt").read_text():
+        pytest.skip(f"{kernel.name} has that fix already")
     with vm.boot(kernel.image, files=[built], name="upgrade") as guest:
         Module(guest, "upgrade").load()
         guest.must_fail(OFFLINE_WRITE, "busy")
         Module(guest, "upgrade").switch(False)
 
-    try:
-        with vm.boot(kernel.image, name="unmended") as guest:
-            guest.attempt(OFFLINE_WRITE)
-    except vm.Panicked as crash:
-        assert "divide error" in str(crash)
-    else:
-        pytest.skip(f"{kernel.name} has that fix already")
+    with (
+        pytest.raises(vm.Panicked, match="divide error"),
+        vm.boot(kernel.image, name="unmended") as guest,
+    ):
+        guest.attempt(OFFLINE_WRITE)
