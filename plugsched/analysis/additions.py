@@ -33,7 +33,8 @@ def used_at_boot(plan: Plan, key: Key, cells: list[Cell]) -> str | None:
     if not cells or cells[0].old is None or matches(key.name, old.profile.derived):
         return None
     # A number's address is only passed on, to debugfs for example. An array is read through it.
-    is_array = len(old.variables[key].data) > cells[0].size
+    symbol = old.variables[key].symbol
+    is_array = symbol is not None and symbol.size > cells[0].size
     users = {
         source_name(user.name)
         for user in _run_at_boot(plan)

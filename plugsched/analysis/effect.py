@@ -92,9 +92,9 @@ class _Judge:
     def __init__(self, plan: Plan, old: Version, new: Version) -> None:
         self.old, self.new, boundary = old, new, plan.boundary
         roots = (boundary.entered.keys() | boundary.pinned.keys() | plan.starters) - boundary.boot
-        self.alive = live(new.program, roots)
+        self.alive = live(new.program, roots | {table.key for table in plan.tables})
         self.effective = (plan.changed.keys() | plan.added) & self.alive
-        self.has_values, self.without = bool(plan.cells), plan.without
+        self.has_values, self.without = bool(plan.cells or plan.tables), plan.without
         self.in_headers: dict[str, str] = {}  # changed macros and functions, with their places
         self.working = _compiled_into(new.program, self.effective)
         self.working |= _compiled_into(old.program, self.effective | plan.removed)
@@ -229,9 +229,10 @@ def assess(plan: Plan, old: Version, new: Version, mentions: Mentions = lambda n
         for key in program.variables
         if key.name.endswith(values.COPY)
     }
+    tables = {table.key for table in plan.tables}
     return Effect(
         unapplied,
-        new_variables=_named(program, (key for key in added if key in plan.private)),
+        new_variables=_named(program, (key for key in added if key in plan.private - tables)),
         gone_variables=_named(old.program, (key for key in removed if key.name not in copied)),
         not_derived=sorted(key.name for key in changed - builders - weighers),
         sleepers=sorted(key.name for key in running & sleepers.keys()),

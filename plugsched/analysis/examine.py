@@ -4,7 +4,7 @@
 from collections.abc import Callable, Set
 from dataclasses import replace
 
-from plugsched.analysis import effect, identity, plan, refusals, schedule, sides
+from plugsched.analysis import effect, extensions, identity, plan, refusals, schedule, sides
 from plugsched.analysis.boundary import SCHEDULE, Boundary
 from plugsched.analysis.differences import VariableUnclear
 from plugsched.analysis.plan import Plan
@@ -33,8 +33,9 @@ def examine(
         new = Version(program, edited)
         refusals.check_declarations(old, new)
         doubts = identity.align(old, new)
-        idle = sides.only_cleared(old, new, boundary.boot)
-        return plan.make(boundary, program, without, idle), doubts
+        tables = extensions.split(old.program, program)
+        idle = sides.only_cleared(old, new, boundary.boot) | extensions.registrars(old, new, tables)
+        return plan.make(boundary, program, without, idle, tables), doubts
 
     lost = identity.optimised_away(old, Version(program, edited))
     result, doubts = planned(program)

@@ -2,12 +2,13 @@
 """For an edit: what the module holds, and what it redirects."""
 
 import re
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, field, replace
 
 from plugsched.analysis import compare, initcalls, values
 from plugsched.analysis import differences as d
 from plugsched.analysis.boundary import Boundary
+from plugsched.analysis.extensions import Extension
 from plugsched.analysis.graph import callers_of, spread
 from plugsched.objects.atoms import Key, Program, source_name
 
@@ -54,6 +55,7 @@ class Plan:
     kept: Set[Key] = frozenset()  # functions that the edit removes, but vmlinux still calls
     cells: list[values.Cell] = field(default_factory=list)
     initcalls: list[Key] = field(default_factory=list)
+    tables: Sequence[Extension] = ()
 
     @property
     def starters(self) -> set[Key]:
@@ -113,7 +115,11 @@ def _still_called(boundary: Boundary, removed: set[Key], staying: set[Key]) -> s
 
 
 def make(
-    boundary: Boundary, new: Program, without: Set[str] = frozenset(), idle: Set[Key] = frozenset()
+    boundary: Boundary,
+    new: Program,
+    without: Set[str] = frozenset(),
+    idle: Set[Key] = frozenset(),
+    tables: Sequence[Extension] = (),
 ) -> Plan:
     """The changes to the functions in `idle` are known to do nothing."""
     old = boundary.kernel.program
@@ -168,6 +174,7 @@ def make(
         differences,
         without=without,
         kept=kept,
+        tables=tables,
         cells=[cell for key in sorted(variables) for cell in values.cells(old, new, key) or ()],
         initcalls=[key for key in initcalls.added(old, new) if key.name not in without],
     )
@@ -177,6 +184,8 @@ def make(
     atoms = new.functions | new.variables
     # The runtime uses the module's copy of the features, whether or not its code does.
     features = {values.feature_key(new, role) for role in ("bits", "keys")} & own
-    roots = redirected | plan.starters | set(filter(None, features))
+    roots = (
+        redirected | plan.starters | set(filter(None, features)) | {table.key for table in tables}
+    )
     reachable = spread(roots, lambda key: atoms[key].uses() & own)
     return replace(plan, private=reachable.keys() - redirected)

@@ -134,7 +134,9 @@ def share_features(old: Program, new: Program) -> None:
     found, own = features(old, new), feature_key(new, "keys")
     if not found or not own:
         return
-    size, original = len(new.variables[own].data) // len(found), feature_key(old, "keys")
+    declared, original = new.declaration(new.variables[own]), feature_key(old, "keys")
+    assert declared
+    size = declared.element_size
     parts = (part for function in new.functions.values() for part in function.parts())
     for label in (p for p in parts if p.section == "__jump_table" and p.refs[2].target == own):
         number, flags = divmod(label.refs[2].addend, size)

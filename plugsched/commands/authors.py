@@ -13,6 +13,7 @@ from plugsched.analysis.boundary import Boundary
 from plugsched.analysis.plan import Effect
 from plugsched.author import build as builder
 from plugsched.author import workspace
+from plugsched.author.choices import Choices
 from plugsched.base.errors import Error
 from plugsched.commands.shared import (
     NOT_DERIVED,
@@ -194,7 +195,7 @@ def build(
     name = (output.stem if output else "plugsched") if name is None else name
     module, output = builder.module_name(name), output or Path(f"{name}.ko")
     work = workspace.load(directory)
-    choices = builder.Choices(dict(map(kconfig.setting, settings)), without, skip_applied)
+    choices = Choices(dict(map(kconfig.setting, settings)), without, skip_applied)
     plan = builder.build(work, output, module, patches, sign, keep_tmp, choices)
 
     print_names("Changed functions", (key.name for key in plan.changed))
@@ -204,6 +205,10 @@ def build(
         ("Removed, but left in vmlinux for the callers that remain", plan.kept),
         ("Added, but left out as unused", plan.added - plan.private),
         ("New initcalls, which run after each switch", plan.initcalls),
+        (
+            "Tables whose new entries are registered after each switch",
+            [t.table for t in plan.tables],
+        ),
         ("New values, which are written at each switch", {cell.variable for cell in plan.cells}),
     ):
         if keys:

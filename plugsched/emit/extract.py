@@ -120,6 +120,7 @@ class _Object:
         """Give a second, global name to what the runtime calls or changes."""
         features = (values.feature_key(self.plan.program, role) for role in ("bits", "keys"))
         keys = ((self.plan.starters - HOOKS) | set(filter(None, features))) & self.plan.private
+        keys |= {table.key for table in self.plan.tables}
         names = {key: f"plugsched_own_{number}" for number, key in enumerate(sorted(keys))}
         self.symbols |= {name: (self.atoms[key], elf.STB_GLOBAL) for key, name in names.items()}
         return names

@@ -67,6 +67,12 @@ def _values(plan: Plan, published: dict[Key, str]) -> Iterator[str]:
     yield _array("value", "values", list(map(row, plan.cells)))
     yield _array("initcall", "initcalls", [f"(void *){published[key]}" for key in plan.initcalls])
 
+    rows = [
+        f"PLUGSCHED_{t.kind.upper()}, {_string(t.path)}, {published[t.key]}, {t.count}"
+        for t in plan.tables
+    ]
+    yield _array("table", "tables", rows)
+
     features = values.features(kernel.program, program)
     rows = [
         f"{f.default:d}, {f.former_default:d}, {-1 if f.former is None else f.former}"

@@ -102,6 +102,7 @@ class Profile:
     feature_setters: dict[str, str]  # each to the runtime's stand-in
     derived: tuple[str, ...]
     undone: dict[str, str]  # what an initcall may register with, to the runtime's stand-in
+    cgroup_files: dict[str, str]  # each table, to the runtime's name for its kind
     undoers: dict[str, str]
     harmless: tuple[str, ...]
 

@@ -47,6 +47,7 @@ class Variable:
     type: str = ""  # of its elements, if it is an array
     fields: dict[str, list[int]] = field(default_factory=dict)  # as in a Record
     align: int = 1  # what its declaration asks for
+    element_size: int = 0
     is_pinned: bool = False  # its struct has the layout of vmlinux
 
 
@@ -97,6 +98,7 @@ class Facts:
     owners: dict[str, list[list[int]]] = field(default_factory=dict)  # offset and id of each side
     # By function or variable: its file, and what it does that would miss a side.
     unsupported: dict[str, tuple[str, str]] = field(default_factory=dict)
+    sysctls: dict[str, str] = field(default_factory=dict)  # each table, to its directory
 
 
 @cache
@@ -140,4 +142,5 @@ def load(unit: Path, scope: Scope = LINUX_6_12.scope) -> Facts:
         raw["used_sides"],
         raw["owners"],
         {name: (_shorten(file, root), what) for name, (file, what) in raw["unsupported"].items()},
+        raw["sysctls"],
     )

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Run the edit's new initcalls after each switch, and undo them at teardown.
+ * Run the edit's new initcalls after each switch, and undo them at teardown. New
+ * entries in the tables of sysctls and cgroup files come and go with them.
  *
  * extract.py points their calls to register something at the stand-ins here,
  * which note what to remove. All of that runs under klp_mutex.
  */
+#include <linux/cgroup.h>
 #include <linux/debugfs.h>
 #include <linux/slab.h>
 #include <linux/sysctl.h>
@@ -15,6 +17,7 @@ struct registration {
 	struct list_head	node;
 	struct ctl_table_header	*header;
 	struct dentry		*dentry;
+	struct cftype		*files;
 	bool			removed;
 };
 
@@ -50,7 +53,7 @@ void plugsched_register_sysctl_init(const char *path, struct ctl_table *table, c
 				    size_t size)
 {
 	if (!plugsched_register_sysctl(path, table, size))
-		pr_err("cannot register the sysctls %s in %s\n", name, path);
+		pr_err("cannot register sysctls (%s) in %s\n", name, path);
 }
 
 /* The edit may remove a table itself, even in its teardown hook, which comes too late. */
@@ -129,9 +132,33 @@ DEFINE_DEBUGFS_STAND_IN(u32, u32 *);
 DEFINE_DEBUGFS_STAND_IN(u64, u64 *);
 DEFINE_DEBUGFS_STAND_IN(ulong, unsigned long *);
 
+static void register_table(const struct plugsched_table *table)
+{
+	int err = -EOPNOTSUPP;
+
+	if (table->kind == PLUGSCHED_SYSCTL) {
+		plugsched_register_sysctl_init(table->path, table->entries, "new", table->count);
+		return;
+	}
+
+#ifdef CONFIG_CGROUP_SCHED
+	if (table->kind == PLUGSCHED_CGROUP_V1)
+		err = cgroup_add_legacy_cftypes(&cpu_cgrp_subsys, table->entries);
+	else
+		err = cgroup_add_dfl_cftypes(&cpu_cgrp_subsys, table->entries);
+#endif
+	if (err)
+		pr_err("cannot add the new cgroup files (%d)\n", err);
+	else
+		registration_add()->files = table->entries;
+}
+
 void plugsched_initcalls_run(void)
 {
 	unsigned int i;
+
+	for (i = 0; i < plugsched_nr_tables; i++)
+		register_table(&plugsched_tables[i]);
 
 	for (i = 0; i < plugsched_nr_initcalls; i++) {
 		int err = plugsched_initcalls[i].function();
@@ -157,6 +184,10 @@ void plugsched_initcalls_undo(void)
 		}
 
 		unregister_sysctl_table(header);
+#ifdef CONFIG_CGROUP_SCHED
+		if (entry->files)
+			cgroup_rm_cftypes(entry->files);
+#endif
 		if (entry->dentry && !d_unlinked(entry->dentry))
 			debugfs_remove(entry->dentry);
 	}

@@ -70,6 +70,21 @@ struct plugsched_initcall {
 	int (*function)(void);
 };
 
+/* What the edit adds to a table that vmlinux has registered. */
+struct plugsched_table {
+	enum {
+		PLUGSCHED_SYSCTL,
+		PLUGSCHED_CGROUP_V1,
+		PLUGSCHED_CGROUP_V2,
+	}		kind;
+	const char	*path;		/* of sysctls */
+	void		*entries;
+	u32		count;
+};
+
+extern const struct plugsched_table plugsched_tables[];
+extern const unsigned int plugsched_nr_tables;
+
 /* The module's own SCHED_FEAT()s, if it has any, by their numbers. */
 struct plugsched_feature {
 	bool		on;		/* by default */

@@ -186,6 +186,18 @@ def published(source: Source) -> None:
     source.append(source.elsewhere("init/Kconfig"), _PUBLISHED_OPTIONS)
     _new_fields(source)
 
+    files, sysctls = (
+        "struct cftype cpu_files[] = {\n",
+        "struct ctl_table sched_fair_sysctls[] = {\n",
+    )
+    reader = "static u64 serial_read(struct cgroup_subsys_state *css, struct cftype *cft)"
+    reader += " { return css_tg(css)->serial; }"
+    entry = '{ .name = "serial", .read_u64 = serial_read },'
+    source.replace("core.c", f"static {files}", f"{reader}\nstatic {files}{entry}\n")
+    entry = '{ .procname = "sched_published_serials", .data = &published_serials,'
+    entry += " .maxlen = sizeof(int), .mode = 0444, .proc_handler = proc_dointvec },"
+    source.replace("fair.c", sysctls, f"{sysctls}{entry}\n")
+
     first = "SCHED_FEAT(PLACE_LAG, true)"
     source.replace("features.h", first, f"SCHED_FEAT(PUBLISHED, true)\n{first}")
     source.replace("features.h", "SCHED_FEAT(NEXT_BUDDY, false)", "SCHED_FEAT(NEXT_BUDDY, true)")

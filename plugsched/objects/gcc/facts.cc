@@ -52,7 +52,7 @@ const ggc_root_tab roots[] = {
 };
 
 Names includes, kept, declared;
-Object functions, defined, inlined, variables, records, enumerators;
+Object functions, defined, inlined, variables, records, enumerators, sysctls;
 
 string name_of(tree node)
 {
@@ -193,6 +193,22 @@ void note_lines(Body &body, gcall *call)
 	}
 }
 
+/* The directory of a table, from a call such as register_sysctl_init("kernel", table). */
+void note_sysctl_table(const string &callee, gcall *call)
+{
+	if (callee.find("register_sysctl") == string::npos || gimple_call_num_args(call) < 2)
+		return;
+
+	tree path = gimple_call_arg(call, 0), table = gimple_call_arg(call, 1);
+
+	if (TREE_CODE(path) != ADDR_EXPR || TREE_CODE(table) != ADDR_EXPR)
+		return;
+	path = get_base_address(TREE_OPERAND(path, 0));
+	table = get_base_address(TREE_OPERAND(table, 0));
+	if (TREE_CODE(path) == STRING_CST && VAR_P(table))
+		sysctls[name_of(table)] = quote(TREE_STRING_POINTER(path));
+}
+
 void note_source_function(function *fn)
 {
 	Body body;
@@ -203,12 +219,15 @@ void note_source_function(function *fn)
 		walk_stmt_info walk = {};
 
 		body.callee = call ? gimple_call_fn(call) : NULL_TREE;
-		if (call && gimple_call_fndecl(call))
-			body.calls.insert(name_of(gimple_call_fndecl(call)));
+		if (call && gimple_call_fndecl(call)) {
+			string callee = name_of(gimple_call_fndecl(call));
+
+			body.calls.insert(callee);
+			note_lookup(callee, call);
+			note_sysctl_table(callee, call);
+		}
 		if (call)
 			note_lines(body, call);
-		if (call && gimple_call_fndecl(call))
-			note_lookup(name_of(gimple_call_fndecl(call)), call);
 
 		target = target ? get_base_address(target) : NULL_TREE;
 		if (target && VAR_P(target) && TREE_STATIC(target))
@@ -400,6 +419,7 @@ void on_ipa_end(void *, void *)
 			{ "line", to_string(DECL_SOURCE_LINE(decl)) },
 			{ "from_macro", from_macro ? "true" : "false" },
 			{ "type", quote(kind_of(type)) },
+			{ "element_size", to_string(int_size_in_bytes(type)) },
 			{ "is_pinned", pinned.count(name_of(type)) ? "true" : "false" },
 			{ "fields", json_fields(type) },
 			{ "align", to_string(DECL_USER_ALIGN(decl) ? DECL_ALIGN_UNIT(decl) : 1) },
@@ -429,6 +449,7 @@ void on_finish(void *, void *)
 		{ "used_sides", json_numbers(used_sides) },
 		{ "owners", json_owners() },
 		{ "unsupported", json(unsupported) },
+		{ "sysctls", json(sysctls) },
 	});
 
 	/* Kbuild also runs the compiler to try out options. */

@@ -96,7 +96,7 @@ def test_edits_that_cannot_take_effect_are_refused(stock, refusal):
             "rt.c", "sysctl_sched_rt_runtime = 950000", "sysctl_sched_rt_runtime = 900000"
         )
         source.replace("fair.c", '"sched_cfs_bandwidth_slice_us"', '"sched_slice_us"')
-        source.append("rt.c", "static int early(void) { msleep(1); return 0; }")
+        source.append("rt.c", "static int early(void) { return wake_up_process(current); }")
         source.append("rt.c", "late_initcall(early);")
         source.append(
             "rt.c", "#include <linux/module.h>\nint knob;\nmodule_param(knob, int, 0644);"
@@ -107,9 +107,9 @@ def test_edits_that_cannot_take_effect_are_refused(stock, refusal):
             r"idle.c: do_idle\(\) changed by inlining cpuidle_idle_call\(\)",
             r"idle.c: arch_cpu_idle_enter\(\) changed.*overrides this weak default",
             r"rt.c: init_sched_rt_class\(\) changed.*only at boot.*plugsched_setup",
-            r"rt.c: sysctl_sched_rt_runtime has a new initial value, but boot has used .*init_dl_bw",
+            r"rt.c: sysctl_sched_rt_runtime has a new initial value, but boot .*init_dl_bw",
             r"fair.c: sched_fair_sysctls has a new size or initial value",
-            r"rt.c: early\(\) runs as a new initcall and calls msleep",
+            r"rt.c: early\(\) runs as a new initcall and calls wake_up_process",
             r"rt.c: init_rt_rq\(\) changed.*only boot calls it",
             r"rt.c: __param_knob is new in __param.*Remove module_param",
         )

@@ -68,7 +68,9 @@ def check_fields(guest):
     freed = counter(guest, "freed")
     make_cgroups(guest, "new")
     serial = int(task(guest, prefix=f"spawn {CGROUPS}/new")["serial"])
-    assert serial > 0
+    assert (
+        0 < serial == int(guest.run(f"cat {CGROUPS}/new/cpu.serial")) <= counter(guest, "serials")
+    )
     checks = counter(guest, "checks")
     guest.run(f"spawn {CGROUPS}/new taskset 1 load spin 3 1")
     assert (counter(guest, "checks") > checks, counter(guest, "errors")) == (True, 0)
@@ -110,7 +112,8 @@ def test_before_during_and_after(boot, module, kernel):
         edit.switch(False)
         edit.remove()
         assert defaults(guest) == UNEDITED | {"bandwidth slice": "4321"}
-        guest.run("[ ! -e /sys/kernel/debug/published_booted ]")
+        guest.run(f"[ ! -e /sys/kernel/debug/published_booted -a ! -e {CGROUPS}/old/cpu.serial ]")
+        guest.must_fail("sysctl kernel.sched_published_serials", "unknown key")
 
 
 @pytest.mark.slow

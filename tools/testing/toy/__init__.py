@@ -14,6 +14,7 @@ from typing import Any
 from plugsched.analysis import reach
 from plugsched.analysis.plan import Plan
 from plugsched.author import build, workspace
+from plugsched.author.choices import Choices
 from plugsched.author.workspace import Workspace
 from plugsched.base import elf, host
 from plugsched.emit import extract
@@ -138,6 +139,6 @@ class Toy:
             shutil.copytree(self.workspace.root, root, dirs_exist_ok=True)
             work = replace(self.workspace, root=root)
             edit(Source(root / work.target.profile.scope.directory, work.linux))
-            plan, _ = build.prepare(work, stage, patches, build.Choices(**choices))
+            plan, _ = build.prepare(work, stage, patches, Choices(**choices))
             reach.check(plan.boundary.kernel.vmlinux, reach.retired_bodies(plan))
             return Module(plan, extract.extract(plan))
