@@ -18,7 +18,7 @@ from ..testing.measure import (
     start,
 )
 from ..testing.vm.guest import Guest
-from ..testing.vm.machine import ONE_CORE
+from ..testing.vm.machine import COUNTING, ONE_CORE
 from . import redis
 from .context import Bench
 from .figures import Figure, interleaved, repeats, time_unit
@@ -100,6 +100,20 @@ def protection(bench: Bench) -> Iterator[Figure]:
             yield without_smt.paired_with(protected, at_most=1 / 0.9)
 
 
+def _counted_system_calls(bench: Bench) -> Iterator[Figure]:
+    """The instructions of both siblings make the clock, so the host's delays do not count."""
+    with bench.boot("default", ONE_CORE, name="bench-stalls", accel=COUNTING) as guest:
+        make_tenants(guest, "a")
+        rounds = defaultdict(list)
+        for _ in range(ROUNDS):
+            for name, control, cpu in (("siblings", "on", 1), ("SMT off", "off", 0)):
+                guest.run(f"echo {control} > /sys/devices/system/cpu/smt/control")
+                rounds[name].append(progress(guest, "pipe", cpu, "a", 1000)[0])
+    unit = "rounds in a billion instructions"
+    ours, theirs = (Figure.median_of(f"pipe, counted, {n}", v, unit) for n, v in rounds.items())
+    yield from (ours, theirs, ours.over(theirs))
+
+
 def stalls(bench: Bench) -> Iterator[Figure]:
     """A tenant's thread beside one that enters the kernel: on its sibling, and on its own CPU."""
     with bench.boot("default", ONE_CORE, name="bench-stalls") as guest:
@@ -128,6 +142,7 @@ def stalls(bench: Bench) -> Iterator[Figure]:
             for cpu, place in places.items():
                 name, bound = f"{kind}, longest wait, {place}", 2 * max(waits[0]) + 100
                 yield Figure(name, max(waits[cpu]), time_unit(guest, "ms"), (), bound)
+    yield from _counted_system_calls(bench)
 
 
 def latency(bench: Bench) -> Iterator[Figure]:
