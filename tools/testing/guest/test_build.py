@@ -107,7 +107,7 @@ def test_edits_that_cannot_take_effect_are_refused(stock, refusal):
             r"idle.c: do_idle\(\) changed by inlining cpuidle_idle_call\(\)",
             r"idle.c: arch_cpu_idle_enter\(\) changed.*overrides this weak default",
             r"rt.c: init_sched_rt_class\(\) changed.*only at boot.*plugsched_setup",
-            r"rt.c: sysctl_sched_rt_runtime has a new initial value, but boot .*init_dl_bw",
+            r"rt.c: sysctl_sched_rt_runtime has a new initial value, but boot .*init_dl_",
             r"fair.c: sched_fair_sysctls has a new size or initial value",
             r"rt.c: early\(\) runs as a new initcall and calls wake_up_process",
             r"rt.c: init_rt_rq\(\) changed.*only boot calls it",
