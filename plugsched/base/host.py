@@ -2,6 +2,7 @@
 """The build host: its programs, its cache and progress messages."""
 
 import fcntl
+import functools
 import hashlib
 import os
 import re
@@ -16,7 +17,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from plugsched.base.errors import Error
+from plugsched.base.errors import Busy, Error
 
 PROGRESS_SECONDS = 20
 JOBS = len(os.sched_getaffinity(0))
@@ -118,13 +119,36 @@ def require_plain_path(path: Path, remedy: str) -> Path:
     return path
 
 
+@functools.cache
+def _share(root: Path) -> int:
+    """Keep the cache from being pruned for as long as this process lives."""
+    descriptor = os.open(root, os.O_RDONLY)
+    fcntl.flock(descriptor, fcntl.LOCK_SH)
+    return descriptor
+
+
 def cache(*parts: str) -> Path:
     """A directory of the cache, created on demand."""
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     root = Path(os.environ.get("SCHEDKIT_CACHE") or home / "schedkit").resolve()
     path = require_plain_path(root, "Set SCHEDKIT_CACHE to another directory.").joinpath(*parts)
+    root.mkdir(parents=True, exist_ok=True)
+    _share(root)
     path.mkdir(parents=True, exist_ok=True)
     return path
+
+
+@contextmanager
+def cache_to_ourselves() -> Iterator[None]:
+    descriptor = _share(cache())
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise Busy(f"Another command is using {cache()}. Try again when it has ended.") from None
+    else:
+        yield
+    finally:
+        fcntl.flock(descriptor, fcntl.LOCK_SH)
 
 
 @contextmanager

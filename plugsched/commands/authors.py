@@ -13,6 +13,7 @@ from plugsched.analysis.boundary import Boundary
 from plugsched.analysis.plan import Effect
 from plugsched.author import build as builder
 from plugsched.author import workspace
+from plugsched.author.bundle import transfer
 from plugsched.author.choices import Choices
 from plugsched.base.errors import Error
 from plugsched.commands.shared import (
@@ -43,6 +44,29 @@ _directory = click.argument("directory", metavar="DIR", type=_PATH)
 commands = click.Group()
 
 
+def _find_kernel(
+    release: str | None,
+    kbuild: Path | None,
+    source: Path | None,
+    vmlinux: Path | None,
+    variables: tuple[str, ...],
+) -> tuple[Target, Path]:
+    """With its source."""
+    variables = tuple(map(make_variable, variables))
+    if not kbuild:
+        release = platform.release() if release is None else release
+        require_supported(release)
+        if not re.fullmatch(r"[\w.+~-]+", release):
+            raise Error(f"{release!r} is not a kernel release. Give it as 'uname -r' prints it.")
+        kbuild = debian.headers(release)
+        Target(kbuild, Path()).check()  # before the large downloads
+        # After 'make modules_install', the release leads to a whole build tree.
+        if not (kbuild / "vmlinux.o").exists():
+            vmlinux, source = vmlinux or debian.vmlinux(release), source or debian.source(release)
+    source = source or (kbuild / "source" if (kbuild / "source").exists() else kbuild)
+    return Target(kbuild.resolve(), (vmlinux or kbuild / "vmlinux").resolve(), variables), source
+
+
 @commands.command()
 @_directory
 @click.option(
@@ -58,6 +82,13 @@ commands = click.Group()
     type=_EXISTING,
     metavar="KBUILD_DIR",
     help="The output tree of a kernel that you built.",
+)
+@click.option(
+    "--bundle",
+    type=_FILE,
+    metavar="FILE",
+    help="From 'plugsched bundle'. Its Makefiles and its compiler run as you, so take one only "
+    "from somebody whom you trust.",
 )
 @click.option("--source", type=_EXISTING, help="The kernel's source tree or tarball.")
 @click.option("--vmlinux", type=_FILE, help="The kernel's unstripped vmlinux.")
@@ -75,6 +106,7 @@ def init(
     source: Path | None,
     vmlinux: Path | None,
     variables: tuple[str, ...],
+    bundle: Path | None = None,
 ) -> None:
     """Make DIR a git tree of a kernel's own kernel/sched.
 
@@ -85,20 +117,13 @@ def init(
     """
     if release is not None and kbuild:
         raise click.UsageError("Give --kernel or --kernel-build, not both.")
+    if bundle and (release is not None or kbuild or source or vmlinux or variables):
+        raise click.UsageError("A bundle holds the whole kernel. Give --bundle alone.")
     workspace.require_vacant(directory)
-    variables = tuple(map(make_variable, variables))
-    if not kbuild:
-        release = platform.release() if release is None else release
-        require_supported(release)
-        if not re.fullmatch(r"[\w.+~-]+", release):
-            raise Error(f"{release!r} is not a kernel release. Give it as 'uname -r' prints it.")
-        kbuild = debian.headers(release)
-        Target(kbuild, Path()).check()  # before the large downloads
-        # After 'make modules_install', the release leads to a whole build tree.
-        if not (kbuild / "vmlinux.o").exists():
-            vmlinux, source = vmlinux or debian.vmlinux(release), source or debian.source(release)
-    source = source or (kbuild / "source" if (kbuild / "source").exists() else kbuild)
-    target = Target(kbuild.resolve(), (vmlinux or kbuild / "vmlinux").resolve(), variables)
+    if bundle:
+        target, source = transfer.open_(bundle)
+    else:
+        target, source = _find_kernel(release, kbuild, source, vmlinux, variables)
 
     verified = workspace.create(directory.resolve(), target, source.resolve())
     print(

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """The whole source of the kernel, from which an edit takes the files that it needs."""
 
+import json
 import posixpath
 import re
 import shutil
@@ -16,6 +17,10 @@ TOP_DIRECTORIES = (
     *("kernel", "lib", "mm", "net", "rust", "samples", "scripts", "security", "sound", "tools"),
     "virt",
 )
+SEARCHED_DIRECTORIES = tuple(d for d in TOP_DIRECTORIES if d not in ("samples", "scripts", "tools"))
+# In a bundle's source: the files that it lacks, each with the headers' words that it is the first
+# of them to use.
+LEFT_OUT = "left-out.json"
 _PLAIN = re.compile(r"[\w+-][\w.+-]*(/[\w+-][\w.+-]*)*", re.ASCII)
 _QUOTED_INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
 
@@ -48,8 +53,14 @@ class Linux:
         key = host.digest(str(source), str(stat.st_size), str(stat.st_mtime_ns))
         return host.cached(host.cache("whole-source") / key, unpack)
 
+    @cached_property
+    def left_out(self) -> dict[str, list[str]]:
+        index = self.tree / LEFT_OUT
+        return dict(json.loads(index.read_bytes())) if index.exists() else {}
+
     def has(self, name: str) -> bool:
-        return bool(_PLAIN.fullmatch(name)) and (self.tree / name).is_file()
+        is_plain = bool(_PLAIN.fullmatch(name))
+        return is_plain and ((self.tree / name).is_file() or name in self.left_out)
 
     def find(self, written: str) -> str | None:
         """The name from the top of Linux that a path means. The file itself may be new."""
@@ -63,6 +74,11 @@ class Linux:
     def supply(self, name: str, root: Path) -> None:
         """Copy a file to its place under `root`, unless that has it or Linux has not."""
         if not (root / name).exists() and self.has(name):
+            if name in self.left_out:
+                raise Error(
+                    f"The bundle does not hold {name}, since an edit to it cannot go live. "
+                    f"Leave it out with --without {name}."
+                )
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(self.tree / name, root / name)
 
@@ -82,12 +98,14 @@ class Linux:
         found: dict[str, set[str]] = {word: set() for word in words}
         if not found:
             return found
-        places = (d for d in TOP_DIRECTORIES if d not in ("samples", "scripts", "tools"))
         options = ("-rowF", "--include=*.[chS]", "--file=-")
-        directories = (name for name in places if (self.tree / name).is_dir())
+        directories = (name for name in SEARCHED_DIRECTORIES if (self.tree / name).is_dir())
         done = host.attempt("grep", *options, *directories, cwd=self.tree, stdin="\n".join(found))
         if done.returncode > 1:
             raise Error(f"Cannot search {self.tree}:\n{host.tail(done.stderr)}")
         for file, _, word in (line.rpartition(":") for line in done.stdout.splitlines()):
             found[word].add(file)
+        for file, words in self.left_out.items():
+            for word in found.keys() & words:
+                found[word].add(file)
         return found

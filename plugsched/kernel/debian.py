@@ -2,135 +2,114 @@
 """Find a distribution kernel's headers, source and vmlinux, fetching Debian's without root."""
 
 import re
-import subprocess
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from plugsched.base import host
 from plugsched.base.errors import Error
-from plugsched.kernel import profile
+from plugsched.kernel import apt, profile, sysroot
+from plugsched.kernel.origin import UPDATE, Origin, archive_of, entry
 
-_UPDATE = "Run 'apt-get update' as root and try again"
-
-
-def _field(package: str, name: str) -> str:
-    """A field of the package as it is installed, or else as apt would install it."""
-    installed = host.attempt("dpkg-query", "--status", package).stdout
-    record = installed if "Status: install ok installed" in installed else ""
-    record = record or host.attempt("apt-cache", "show", "--no-all-versions", package).stdout
-    match = re.search(rf"^{name}: (.*)", record, re.MULTILINE)
-    if not match or not record.startswith(f"Package: {package}\n"):
-        raise Error(
-            f"apt knows no package {package}. Check the release against 'uname -r'. {_UPDATE}, "
-            "or name the files with --kernel-build, --source and --vmlinux."
-        )
-    return match.group(1)
+COMPILER_LINK = "compiler"  # in the entry of a foreign kernel's headers
 
 
-def _first_complaint(text: str) -> str:
-    lines = (line for line in text.splitlines() if line.strip() and not line.startswith("W: "))
-    return next(lines, "no reason given").strip()
-
-
-def _unpack(package: str, version: str, target: Path, *members: str) -> None:
-    with host.scratch() as work, host.step(f"Fetching {package} {version}"):
-        # apt checks the size and the checksum, so a broken transfer ends here.
-        fetched = host.attempt("apt-get", "download", f"{package}={version}", cwd=work)
-        if fetched.returncode:
-            cause = _first_complaint(fetched.stderr)
-            raise Error(
-                f"Cannot download {package} {version} ({cause}). {_UPDATE}. "
-                "Debian drops old versions: name such files with --kernel-build, --source and "
-                "--vmlinux."
-            )
-        (deb,) = work.iterdir()
-        with subprocess.Popen(("dpkg-deb", "--fsys-tarfile", deb), stdout=subprocess.PIPE) as dpkg:
-            # With members given, stop at the last: the debug package has gigabytes more.
-            only = ("--occurrence", *members) if members else ()
-            env = host.environment(inherit=False)
-            tar: tuple[str | Path, ...] = ("tar", "-x", "--no-same-owner", "-C", target, *only)
-            done = subprocess.run(tar, stdin=dpkg.stdout, capture_output=True, text=True, env=env)
-            dpkg.kill()
-        if done.returncode:
-            raise Error(f"Cannot unpack {deb.name} ({_first_complaint(done.stderr)}). Try again.")
-
-
-def _cache_entry(package: str, version: str) -> Path:
-    return host.cache("debian") / f"{package}_{version.replace(':', '_')}"
-
-
-def _member(package: str, version: str, path: str) -> Path:
+def _member(release: str, package: str, path: str) -> Path:
     """One file of a package."""
-    entry = _cache_entry(package, version)
-    return host.cached(entry, lambda new: _unpack(package, version, new, f"./{path}")) / path
+    origin = Origin(release)
+    version = origin.version()
+
+    def fill(new: Path) -> None:
+        origin.unpack(package, version, new, f"./{path}")
+
+    return host.cached(entry(package, version), fill) / path
 
 
-def _version(release: str) -> str:
-    return _field(f"linux-headers-{release}", "Version")
+def _use_own_compiler(origin: Origin, new: Path, home: Path, depends: dict[str, str]) -> None:
+    """Lead the headers in `new` to their release's compiler. `depends` is by package."""
+    package = f"linux-headers-{origin.release}"
+    gcc = re.search(r"\bgcc-(\d+)", depends[package])
+    libraries = ", ".join(text for name, text in depends.items() if "-kbuild-" in name)
+    if not gcc or not origin.codename:
+        raise Error(f"{package} names no GCC. Run this on the Debian release that it is for.")
+    archive = partial(archive_of, origin.codename)
+    root = sysroot.make(origin.codename, gcc.group(1), libraries, archive)
+    sysroot.adopt(new / "usr/lib", home / "usr/lib", root)
+    (new / COMPILER_LINK).symlink_to(root)
+    with (new / "usr/src" / package / ".kernelvariables").open("a") as variables:
+        variables.write(f"override CROSS_COMPILE = {sysroot.prefix(root)}\n")
 
 
 def headers(release: str) -> Path:
     installed = Path(f"/lib/modules/{release}/build")
     if installed.exists():
         return installed.resolve()
-    package, version = f"linux-headers-{release}", _version(release)
-    entry = _cache_entry(package, version)
+    origin, package = Origin(release), f"linux-headers-{release}"
+    version = origin.version()
+    home = entry(package, version)
 
     def fill(new: Path) -> None:
-        needed = re.findall(r"\blinux-(?:headers|kbuild)-[^\s,]+", _field(package, "Depends"))
-        for name in (package, *needed):
-            _unpack(name, version, new)
+        depends = {package: origin.unpack(package, version, new)}
+        for name in re.findall(r"\blinux-(?:headers|kbuild)-[^\s,]+", depends[package]):
+            depends[name] = origin.unpack(name, version, new)
         makefile = new / "usr/src" / package / "Makefile"
-        makefile.write_text(makefile.read_text().replace("/usr/src/", f"{entry}/usr/src/"))
+        makefile.write_text(makefile.read_text().replace("/usr/src/", f"{home}/usr/src/"))
+        if origin.is_foreign:
+            _use_own_compiler(origin, new, home, depends)
 
-    return host.cached(entry, fill) / "usr/src" / package
+    return host.cached(home, fill) / "usr/src" / package
 
 
 def vmlinux(release: str) -> Path:
     path = f"usr/lib/debug/boot/vmlinux-{release}"
     if Path("/", path).exists():
         return Path("/", path)
-    return _member(f"linux-image-{release}-dbg", _version(release), path)
+    return _member(release, f"linux-image-{release}-dbg", path)
 
 
 def source(release: str) -> Path:
     package = profile.of(release).source_package
-    path, version = f"usr/src/{package}.tar.xz", _version(release)
-    if Path("/", path).exists() and _field(package, "Version") == version:
+    path = f"usr/src/{package}.tar.xz"
+    if Path("/", path).exists() and apt.installed(package) == Origin(release).version():
         return Path("/", path)
-    return _member(package, version, path)
+    return _member(release, package, path)
 
 
 def signed_image(release: str) -> Path:
-    return _member(f"linux-image-{release}", _version(release), f"boot/vmlinuz-{release}")
+    return _member(release, f"linux-image-{release}", f"boot/vmlinuz-{release}")
 
 
 def offers(release: str) -> bool:
     with suppress(Error):
-        return bool(_version(release))
+        return bool(Origin(release).version())
     return False
 
 
 def whole_image(release: str, complete: Callable[[Path], None]) -> Path:
     """The kernel with its modules, unpacked and then passed to `complete`, once."""
-    package, version = f"linux-image-{release}", _version(release)
+    origin, package = Origin(release), f"linux-image-{release}"
+    version = origin.version()
 
     def fill(new: Path) -> None:
-        _unpack(package, version, new)
+        origin.unpack(package, version, new)
         complete(new)
 
-    return host.cached(_cache_entry(f"{package}-whole", version), fill)
+    return host.cached(entry(f"{package}-whole", version), fill)
 
 
-def releases(flavour: str) -> list[str]:
-    """The 6.12 kernels for which apt offers everything, such as 'cloud-amd64', oldest first."""
-    names = set(host.run("apt-cache", "pkgnames", "linux-image-6.12.").split())
+def releases(flavour: str, codename: str | None = None) -> list[str]:
+    """The 6.12 kernels for which apt offers everything, such as 'cloud-amd64', oldest first.
+
+    They are the host's own, or those of the Debian release `codename`.
+    """
+    archive = archive_of(codename) if codename else apt.HOST
+    names = set(archive.names("linux-image-6.12."))
     pattern = rf"linux-image-(6\.12\.(\d+)[^-]*-{re.escape(flavour)})"
     matches = (re.fullmatch(pattern, name) for name in names if f"{name}-dbg" in names)
     found = [(int(match.group(2)), match.group(1)) for match in matches if match]
     if not found:
-        raise Error(f"apt offers no Debian 6.12 {flavour} kernel. {_UPDATE}, on Debian 12 or 13.")
+        raise Error(f"apt offers no Debian 6.12 {flavour} kernel. {UPDATE}, on Debian 12 or 13.")
     return [release for _, release in sorted(found)]
 
 

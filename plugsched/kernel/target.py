@@ -111,12 +111,19 @@ class Target:
         options = ("KBUILD_MODPOST_WARN=1", "CONFIG_DEBUG_INFO_BTF_MODULES=")
         return self.make(directory, "modules", *options, *arguments, failure=failure)
 
+    def _expand(self, expression: str) -> str:
+        with host.scratch() as work:
+            (work / "Kbuild").write_text(f"$(obj)/asked.o:\n\t@$(file >$@,{expression})\n")
+            self.make(work, "asked.o", failure=f"Kbuild does not work in {self.kbuild}.")
+            return (work / "asked.o").read_text().strip()
+
     def compiler(self) -> list[str]:
         """The command that Kbuild compiles with."""
-        with host.scratch() as work:
-            (work / "Kbuild").write_text("$(obj)/cc.o:\n\t@$(file >$@,$(CC))\n")
-            self.make(work, "cc.o", failure=f"Kbuild does not work in {self.kbuild}.")
-            return (work / "cc.o").read_text().split()
+        return self._expand("$(CC)").split()
+
+    def source_of_kbuild(self) -> Path:
+        """Where Kbuild finds the makefiles and headers that are not generated."""
+        return Path(self._expand("$(abspath $(srctree))"))
 
 
 def enabled_options(config: Path) -> set[str]:

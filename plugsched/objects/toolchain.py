@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """The compiler that a kernel was built with, and our plugin for it."""
 
+import re
 import shutil
 from dataclasses import dataclass
 from functools import cache
@@ -44,8 +45,11 @@ def of(target: Target) -> Toolchain:
 
     def build(new: Path) -> None:
         options = ("-shared", "-fPIC", "-fno-rtti", "-O1", "-isystem", headers)
+        # The plugin runs inside that compiler, and so with its C++ library.
+        own = re.sub(r"gcc(?=[^/]*$)", "g++", compiler[-1])
+        cxx = own if own != compiler[-1] and shutil.which(own) else "g++"
         with host.step("Building the GCC plugin"):
-            host.run("g++", *options, "-o", new / "facts.so", _PLUGIN / "facts.cc", inherit=False)
+            host.run(cxx, *options, "-o", new / "facts.so", _PLUGIN / "facts.cc", inherit=False)
 
     cc1, assembler = (_stamp(ask(f"-print-prog-name={name}")) for name in ("cc1", "as"))
     key = host.digest(ask("--version"), cc1, host.tree_digest(_PLUGIN))

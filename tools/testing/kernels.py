@@ -43,15 +43,23 @@ def patched(flavour: str = "default") -> Kernel:
     return Kernel(flavour, output / "arch/x86/boot/bzImage", ("--kernel-build", output))
 
 
+# Debian's kernels, each by its flavour and, unless that is the host's, its Debian release.
+STOCK = {
+    "stock": ("cloud-amd64", None),  # it boots fastest
+    "generic": ("amd64", None),
+    "debian13": ("cloud-amd64", "trixie"),
+}
+
+
 @cache
-def stock() -> Kernel:
-    """Debian's newest signed 6.12, in the flavour that boots fastest."""
-    release = debian.newest_release("cloud-amd64")
+def stock(name: str = "stock") -> Kernel:
+    """Debian's newest signed 6.12."""
+    release = debian.releases(*STOCK[name])[-1]
     return Kernel(release, debian.signed_image(release), ("--kernel", release))
 
 
 def named(name: str) -> Kernel:
-    return stock() if name == "stock" else patched(name)
+    return stock(name) if name in STOCK else patched(name)
 
 
 def try_plugsched(*arguments: str | Path) -> subprocess.CompletedProcess[str]:

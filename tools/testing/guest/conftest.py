@@ -33,7 +33,7 @@ def patched(request):
 
 @pytest.fixture
 def boot(request):
-    """boot(KERNEL, ...) takes "stock", "default", "lockdep" or "unpatched"."""
+    """boot(KERNEL, ...) takes a name in kernels.STOCK, "default", "lockdep" or "unpatched"."""
     named = partial(vm.boot, name=request.node.name)
     return lambda kernel, *args, **kwargs: named(kernels.named(kernel).image, *args, **kwargs)
 
@@ -64,7 +64,7 @@ def module(workspace):
     return build
 
 
-@pytest.fixture(params=["stock", LOCKDEP])
+@pytest.fixture(params=["stock", LOCKDEP, pytest.param("debian13", marks=pytest.mark.slow)])
 def kernel(request):
     return request.param
 
@@ -74,11 +74,11 @@ def swap_guest(boot, module, kernel):
     """A guest with modules to load. On the patched kernel, core scheduling is in use."""
 
     @contextmanager
-    def booted(*names, cmdline="", smt=kernel != "stock"):
+    def booted(*names, cmdline="", smt=kernel not in kernels.STOCK):
         files = [module(kernel, name) for name in names]
         machine = ONE_CORE if smt else Machine(cores=2)
         with boot(kernel, machine, files=files, cmdline=cmdline) as guest:
-            if kernel != "stock":
+            if kernel not in kernels.STOCK:
                 measure.make_tenants(guest, "tenant")
                 measure.start(guest, "sh -c 'while usleep 50000; do :; done'", "tenant")
             yield guest, *(measure.Module(guest, name) for name in names)

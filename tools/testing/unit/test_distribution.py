@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""plugsched outside the checkout: what pip installs, its help, and a download that breaks off."""
+"""plugsched outside the checkout: what pip installs and its help."""
 
 import shutil
 import sys
@@ -11,7 +11,6 @@ from plugsched.base import host
 from plugsched.commands.main import whole
 from scripts import manpage
 from scripts.linux import ROOT
-from tools.testing.kernels import try_plugsched
 
 
 @pytest.fixture(scope="module")
@@ -56,19 +55,3 @@ def test_help_has_an_example_and_is_in_the_manual_page(name):
     texts = [*command.help.replace("\b", "").split("\n"), *(option.help for option in options)]
     missing = [text for text in texts if manpage.roff(text.strip())[2:] not in page]
     assert missing == [], "Run 'make manpage'."
-
-
-def test_a_broken_download_gives_one_line_and_is_not_kept(tmp_path, monkeypatch):
-    for name, script in {
-        "apt-cache": 'printf "Package: $3\\nVersion: 1\\nDepends: none\\n"',
-        "apt-get": "echo part > x.deb; printf 'W: x\\nE: Connection reset\\nE: y\\n' >&2; exit 100",
-    }.items():
-        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
-        (tmp_path / name).chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
-    monkeypatch.setenv("SCHEDKIT_CACHE", str(tmp_path / "cache"))
-    done = try_plugsched("init", tmp_path / "work", "--kernel", "6.12.1-mock")
-    _, error = done.stderr.splitlines()
-    assert done.returncode == 1 and "Connection reset" in error
-    assert [path.suffix for path in (tmp_path / "cache").glob("*/*")] == [".lock"]
-    assert not (tmp_path / "work").exists()
