@@ -2,7 +2,6 @@
 """List and prune what plugsched keeps in the cache."""
 
 import re
-import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from pathlib import Path
 from plugsched.author.bundle.transfer import manifest_of
 from plugsched.base import host
 from plugsched.base.errors import Error
-from plugsched.kernel.debian import COMPILER_LINK
+from plugsched.kernel.debian import COMPILER_LINK, SOURCE_USER
 
 FORMAT = 1
 # plugsched can make these again from the kernels' files, or does without them.
@@ -19,11 +18,14 @@ _DERIVED = (
     *("apt", "downloads", "plugin", "runtime", "scheduler-source", "tmp", "unedited"),
     "whole-source",
 )
+# The cache may be a directory that holds other things too.
+_OURS = re.compile(r"[0-9a-f]{12}(\.lock)?|schedkit-\w{8}")
 _PARTS = {
-    r"linux-headers-(.+)": "headers",
+    r"linux-headers-(.+?)(-foreign)?": "headers",
     r"linux-image-(.+)-dbg": "vmlinux",
     r"linux-image-(.+)-whole": "modules",
     r"linux-image-(.+)": "image",
+    f"{SOURCE_USER}(.+)": "source",
 }
 
 
@@ -31,7 +33,11 @@ _PARTS = {
 class Kernel:
     release: str  # or the name of a source package that no cached kernel goes with
     version: str  # of its packages, or the checksum of its bundle
-    parts: dict[str, Path]  # two kernels may share their source and their compiler
+    entries: dict[Path, str]  # each with its part; kernels may share a source and a compiler
+
+    @property
+    def parts(self) -> list[str]:
+        return sorted(set(self.entries.values()))
 
 
 def size(paths: Iterable[Path]) -> int:
@@ -41,11 +47,19 @@ def size(paths: Iterable[Path]) -> int:
 
 
 def derived() -> list[Path]:
-    return [host.cache() / name for name in _DERIVED]
+    paths = (path for name in _DERIVED for path in (host.cache() / name).glob("*"))
+    return [path for path in paths if _OURS.fullmatch(path.name)]
+
+
+def _release_of(bundle: Path) -> str:
+    try:
+        return manifest_of(bundle).release
+    except (OSError, ValueError):
+        return "damaged"
 
 
 def kernels() -> list[Kernel]:
-    found: dict[tuple[str, str], dict[str, Path]] = defaultdict(dict)
+    found: dict[tuple[str, str], dict[Path, str]] = defaultdict(dict)
     sources = {}
     for path in filter(Path.is_dir, sorted(host.cache("debian").iterdir())):
         package, _, version = path.name.partition("_")
@@ -53,17 +67,28 @@ def kernels() -> list[Kernel]:
             sources[package, version] = path
         for pattern, part in _PARTS.items():
             if match := re.fullmatch(pattern, package):
-                found[match.group(1), version][part] = path
+                entries = found[match.group(1), version]
+                entries[path] = part
                 if (path / COMPILER_LINK).is_symlink():
-                    found[match.group(1), version]["compiler"] = (path / COMPILER_LINK).readlink()
+                    entries[(path / COMPILER_LINK).readlink()] = "compiler"
                 break
     for (package, version), path in sources.items():
-        users = [parts for (_, used), parts in found.items() if used == version]
-        for parts in users or [found[package, version]]:
-            parts["source"] = path
-    for path in filter(Path.is_dir, sorted(host.cache("bundles").iterdir())):
-        found[manifest_of(path).release, path.name]["bundle"] = path
-    return [Kernel(release, version, parts) for (release, version), parts in sorted(found.items())]
+        users = [entries for (_, used), entries in found.items() if used == version]
+        for entries in users or [found[package, version]]:
+            entries[path] = "source"
+    for path in host.cache("bundles").iterdir():
+        if path.is_dir() and _OURS.fullmatch(path.name):
+            found[_release_of(path), path.name][path] = "bundle"
+    return [Kernel(*name, entries) for name, entries in sorted(found.items())]
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        # An entry that exists counts as whole, so it has to vanish in one step.
+        with host.scratch() as trash:
+            path.rename(trash / "pruned")
+    else:
+        path.unlink(missing_ok=True)
 
 
 def prune(releases: Sequence[str]) -> int:
@@ -72,16 +97,12 @@ def prune(releases: Sequence[str]) -> int:
         listed = kernels()
         if unknown := sorted(set(releases) - {kernel.release for kernel in listed}):
             raise Error(f"The cache has no kernel {unknown[0]}. 'plugsched cache' lists them.")
-        needed = {path for k in listed if k.release not in releases for path in k.parts.values()}
-        named = [path for k in listed for path in k.parts.values() if path not in needed]
+        needed = {path for k in listed if k.release not in releases for path in k.entries}
+        parts = {path: part for k in listed for path, part in k.entries.items()}
+        named = (path for path in parts.keys() - needed if path.is_relative_to(host.cache()))
         # Headers go before their compiler, so that an interruption leaves none that lack it.
-        named.sort(key=lambda path: path.parent.name == "compilers")
-        doomed = [path for path in (*named, *derived()) if path.is_relative_to(host.cache())]
-        freed, trash = size(doomed), host.cache("tmp")
-        for number, path in enumerate(dict.fromkeys(doomed)):
-            # An entry that exists counts as whole, so it has to vanish in one step.
-            if path.exists() and path != trash:
-                shutil.rmtree(trash / f"pruned-{number}", ignore_errors=True)
-                path.rename(trash / f"pruned-{number}")
-        shutil.rmtree(trash)
+        doomed = [*sorted(named, key=lambda path: parts[path] == "compiler"), *derived()]
+        freed = size(doomed)
+        for path in doomed:
+            _remove(path)
     return freed

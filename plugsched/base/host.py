@@ -154,7 +154,7 @@ def cache_to_ourselves() -> Iterator[None]:
 @contextmanager
 def scratch() -> Iterator[Path]:
     """A temporary directory that Kbuild can work in."""
-    with tempfile.TemporaryDirectory(dir=cache("tmp")) as name:
+    with tempfile.TemporaryDirectory(prefix="schedkit-", dir=cache("tmp")) as name:
         yield Path(name)
 
 

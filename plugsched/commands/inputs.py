@@ -52,11 +52,11 @@ def cache_(as_json: bool) -> None:
     Example:
       plugsched cache
     """
-    kernels = [(kernel, cache.size(kernel.parts.values())) for kernel in cache.kernels()]
+    kernels = [(kernel, cache.size(kernel.entries)) for kernel in cache.kernels()]
     derived = cache.size(cache.derived())
     if as_json:
         listed = [
-            {"release": k.release, "version": k.version, "parts": sorted(k.parts), "bytes": size}
+            {"release": k.release, "version": k.version, "parts": k.parts, "bytes": size}
             for k, size in kernels
         ]
         record = {"path": str(host.cache()), "kernels": listed, "derived_bytes": derived}
@@ -64,7 +64,7 @@ def cache_(as_json: bool) -> None:
         return
     print(f"{host.cache()} has:")
     for k, size in kernels:
-        print(f"  {_mebibytes(size):>10}  {k.release} ({k.version}): {', '.join(sorted(k.parts))}")
+        print(f"  {_mebibytes(size):>10}  {k.release} ({k.version}): {', '.join(k.parts)}")
     print(f"  {_mebibytes(derived):>10}  that can be made again, which 'plugsched prune' removes")
 
 

@@ -149,7 +149,7 @@ def _apply_file(diff: FileDiff, old: str | None, new: str | None, stage: Path, o
 
 
 def _paths_elsewhere(diff: FileDiff, stage: Path, linux: Linux) -> tuple[str | None, str | None]:
-    """As _paths(). The stage gets the file, unless the patch or an earlier one has made it."""
+    """As _paths()."""
     old, new = (path and linux.find(path) for path in (diff.old, diff.new))
     if not diff.move and old and new:
         old = new = old if linux.has(old) and not linux.has(new) else new
@@ -157,7 +157,6 @@ def _paths_elsewhere(diff: FileDiff, stage: Path, linux: Linux) -> tuple[str | N
         old = None if is_added and [hunk.start for hunk in diff.hunks] == [0] else old
     if (diff.move and not (old and new)) or not (old or new):
         return None, None
-    linux.supply(old or new or "", stage)
     return old, new
 
 
@@ -170,9 +169,10 @@ def _place(
     name = re.sub(r"^[ab]/", "", posixpath.normpath(outside[0] if outside else "/dev/null"))
     harmless = None if paths else _HARMLESS.search(name)
     # Directories of such names are also found deeper in Linux, and above it.
-    if not paths and intake.linux and not (harmless and harmless.start() == 0):
-        paths = _paths_elsewhere(diff, stage, intake.linux)
-        is_real = any(path and (not harmless or intake.linux.has(path)) for path in paths)
+    linux = None if paths or (harmless and harmless.start() == 0) else intake.linux
+    if linux:
+        paths = _paths_elsewhere(diff, stage, linux)
+        is_real = any(path and (not harmless or linux.has(path)) for path in paths)
         paths = paths if is_real and not is_harmless(paths[1] or paths[0] or "") else None
     if harmless and not paths:
         note(f"Skipped {harmless.group(1)} in {origin}: it is no part of a module.")
@@ -181,6 +181,8 @@ def _place(
         intake.left_out |= left_out
         return None
     if paths:
+        if linux:
+            linux.supply(paths[0] or paths[1] or "", stage)
         return paths
     where = f" in hunk 1 ({diff.hunks[0].header})" if diff.hunks else ""
     raise Error(

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from plugsched.base import host
 from plugsched.base.errors import Error
@@ -20,7 +21,7 @@ _HELPER = "/usr/lib/apt/apt-helper"
 # The host's proxies, credentials and keys still count. Its sources, pins and hooks do not.
 _SETTINGS = """
 Dir::State::lists "{0}/lists"; Dir::State::status "{0}/status"; Dir::Cache "{0}";
-Dir::State::extended_states "{0}/extended_states";
+Dir::State::extended_states "{0}/extended_states"; Dir::Log "{0}";
 Dir::Cache::pkgcache "pkgcache.bin"; Dir::Cache::srcpkgcache "";
 Dir::Etc::sourcelist "{0}/sources.list"; Dir::Etc::sourceparts "{0}/none";
 Dir::Etc::preferences "{0}/status"; Dir::Etc::preferencesparts "{0}/none";
@@ -96,11 +97,12 @@ class Archive:
         if len(files) != len(wanted):
             raise Error("apt's lists have no SHA-256 checksum for it")
         size = sum(int(size) for _, _, size, _ in files)
-        jobs = [
-            word
-            for uri, name, _, checksum in files
-            for word in (re.sub("^file:", "copy:", uri), place / name, checksum)
-        ]
+        command: list[str | Path] = [_HELPER, *self.options, "download-file"]
+        for uri, name, _, checksum in files:
+            command += re.sub("^file:", "copy:", uri), place / name, checksum
+        # A password must not show in the list of processes.
+        if any(urlsplit(uri).username for uri, *_ in files):
+            command = ["apt-get", *self.options, "download", *wanted]
 
         def progress() -> str:
             done = sum(path.stat().st_size for path in place.glob("*.deb"))
@@ -109,7 +111,7 @@ class Archive:
         with host.locked(place):
             place.mkdir(exist_ok=True)
             with host.step(f"Fetching {title}", progress):
-                fetched = host.attempt(_HELPER, *self.options, "download-file", *jobs)
+                fetched = host.attempt(*command, cwd=place)
             for wrong in place.glob("*.FAILED"):
                 wrong.unlink()
             if fetched.returncode:

@@ -2,6 +2,7 @@
 """Find a distribution kernel's headers, source and vmlinux, fetching Debian's without root."""
 
 import re
+import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -13,6 +14,7 @@ from plugsched.kernel import apt, profile, sysroot
 from plugsched.kernel.origin import UPDATE, Origin, archive_of, entry
 
 COMPILER_LINK = "compiler"  # in the entry of a foreign kernel's headers
+SOURCE_USER = "source-user-"  # and a release, as the name of an empty entry
 
 
 def _member(release: str, package: str, path: str) -> Path:
@@ -41,13 +43,9 @@ def _use_own_compiler(origin: Origin, new: Path, home: Path, depends: dict[str, 
         variables.write(f"override CROSS_COMPILE = {sysroot.prefix(root)}\n")
 
 
-def headers(release: str) -> Path:
-    installed = Path(f"/lib/modules/{release}/build")
-    if installed.exists():
-        return installed.resolve()
-    origin, package = Origin(release), f"linux-headers-{release}"
-    version = origin.version()
-    home = entry(package, version)
+def _unpacked_headers(origin: Origin, with_compiler: bool) -> Path:
+    package, version = f"linux-headers-{origin.release}", origin.version()
+    home = entry(f"{package}-foreign" if with_compiler else package, version)
 
     def fill(new: Path) -> None:
         depends = {package: origin.unpack(package, version, new)}
@@ -55,10 +53,27 @@ def headers(release: str) -> Path:
             depends[name] = origin.unpack(name, version, new)
         makefile = new / "usr/src" / package / "Makefile"
         makefile.write_text(makefile.read_text().replace("/usr/src/", f"{home}/usr/src/"))
-        if origin.is_foreign:
+        if with_compiler:
             _use_own_compiler(origin, new, home, depends)
 
     return host.cached(home, fill) / "usr/src" / package
+
+
+def _host_has_compiler(kbuild: Path) -> bool:
+    """In the very version that the configuration records."""
+    config = (kbuild / ".config").read_text()
+    used = re.search(r'^CONFIG_CC_VERSION_TEXT="([\w.-]+) .*\) ([\d.]+)', config, re.MULTILINE)
+    if not used or not shutil.which(used.group(1)):
+        return False
+    return host.attempt(used.group(1), "-dumpfullversion").stdout.strip() == used.group(2)
+
+
+def headers(release: str) -> Path:
+    origin, installed = Origin(release), Path(f"/lib/modules/{release}/build")
+    plain = installed.resolve() if installed.exists() else _unpacked_headers(origin, False)
+    if origin.is_foreign and not _host_has_compiler(plain):
+        return _unpacked_headers(origin, True)
+    return plain
 
 
 def vmlinux(release: str) -> Path:
@@ -71,9 +86,13 @@ def vmlinux(release: str) -> Path:
 def source(release: str) -> Path:
     package = profile.of(release).source_package
     path = f"usr/src/{package}.tar.xz"
-    if Path("/", path).exists() and apt.installed(package) == Origin(release).version():
+    version = Origin(release).version()
+    if Path("/", path).exists() and apt.installed(package) == version:
         return Path("/", path)
-    return _member(release, package, path)
+    found = _member(release, package, path)
+    # Kernels of one version share it, and this may be all that the cache has of this one.
+    entry(f"{SOURCE_USER}{release}", version).mkdir(exist_ok=True)
+    return found
 
 
 def signed_image(release: str) -> Path:

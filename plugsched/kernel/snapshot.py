@@ -21,8 +21,12 @@ from plugsched.base.errors import Error
 from plugsched.kernel import apt
 
 _SECONDS, _MAX_ANSWER = 60, 1 << 24
-# By archive, what follows a codename in the names of its suites.
-_SUITES = {"debian-security": ("-security",), "debian": ("-proposed-updates", "-backports", "")}
+# By archive, the suites in which a package may first appear. Before a Debian release is out,
+# its kernels arrive in sid.
+_SUITES = {
+    "debian-security": ("{}-security",),
+    "debian": ("{}-proposed-updates", "{}-backports", "{}", "sid"),
+}
 
 
 def _address() -> str:
@@ -76,8 +80,8 @@ def _appearances(package: str, version: str) -> Iterable[tuple[str, str]]:
 def archives(package: str, version: str, codename: str) -> Iterator[apt.Archive]:
     """Those that may have the package. The service does not say in which suite it was."""
     found = sorted(_appearances(package, version)) if _address() else []
-    for name, suffixes in _SUITES.items():
+    for name, suites in _SUITES.items():
         for uri in (f"{_address()}/archive/{name}/{when}" for n, when in found if n == name):
-            for suffix in suffixes:
+            for suite in (text.format(codename) for text in suites):
                 # An old Release file has expired, though its signature holds.
-                yield apt.private(apt.source_line(uri, codename + suffix, "check-valid-until=no"))
+                yield apt.private(apt.source_line(uri, suite, "check-valid-until=no"))

@@ -21,7 +21,7 @@ MAKE_VARIABLES = ("CC", "CROSS_COMPILE", "KAFLAGS", "KCFLAGS", "KCPPFLAGS", "LD"
 
 def make_variable(text: str) -> str:
     """Check a NAME=VALUE. make and the shell would both expand anything but plain words."""
-    if not re.fullmatch(rf"({'|'.join(MAKE_VARIABLES)})=[\w/.+=,:@ -]*", text, re.ASCII):
+    if not re.fullmatch(rf"({'|'.join(MAKE_VARIABLES)})=([\w/.+=,:@ -]|(?<=[\w/])~)*", text):
         raise Error(
             f"{text!r} is no setting that plugsched passes to make. Give NAME=VALUE, with plain "
             f"words for the value and one of these names: {', '.join(MAKE_VARIABLES)}."

@@ -7,6 +7,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from elftools.common.exceptions import ELFError
+
 from plugsched.author import workspace as workspaces
 from plugsched.author.bundle import archive, compiler, contents
 from plugsched.author.workspace import Workspace
@@ -18,7 +20,10 @@ from plugsched.kernel.target import Target, make_variable, require_supported
 from plugsched.kernel.vmlinux import Vmlinux
 
 _CHOOSE_THE_COMPILER = ("CC=", "CROSS_COMPILE=")
-_NEEDED = ("vmlinux", "output/Module.symvers", "headers/Makefile", "compiler/usr/bin", "source")
+_NEEDED = (
+    *("vmlinux", "output/Module.symvers", "output/include/generated/utsrelease.h"),
+    *("headers/Makefile", "compiler/usr/bin", "source"),
+)
 
 
 @dataclass(frozen=True)
@@ -49,11 +54,12 @@ def _settle(path: Path, home: Path, new: Path) -> None:
         require_supported(manifest_of(new).release)
         if missing := [name for name in _NEEDED if not (new / name).exists()]:
             raise ValueError(f"it has no {missing[0]}")
-    except ValueError as error:
+        Target(new / "output", new / "vmlinux").check()
+        sysroot.complete(new / "compiler", home / "compiler")
+        for name in ("output", "headers"):
+            sysroot.adopt(new / name, home / name, home / "compiler")
+    except (ValueError, IndexError, ELFError, FileExistsError, FileNotFoundError) as error:
         raise archive.refusal(path, error) from None
-    sysroot.complete(new / "compiler", home / "compiler")
-    for name in ("output", "headers"):
-        sysroot.adopt(new / name, home / name, home / "compiler")
     (new / "output/Makefile").write_text(f"include {home}/headers/Makefile\n")
 
 

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from plugsched.author.bundle import archive, transfer
 from plugsched.base.errors import Error
 from plugsched.base.files import Link
+from plugsched.edit import patching
 from plugsched.edit.linux import LEFT_OUT, Linux
 from tools.testing.kernels import try_plugsched
 
@@ -134,5 +135,13 @@ def test_files_that_were_left_out_are_known_but_not_supplied(tmp_path):
     (tmp_path / LEFT_OUT).write_text(json.dumps({"drivers/b.c": ["one", "two"]}))
     linux = Linux(lambda: tmp_path)
     assert linux.mentions(["one", "new"]) == {"one": {"kernel/a.c", "drivers/b.c"}, "new": set()}
-    with pytest.raises(Error, match=r"--without drivers/b\.c"):
-        linux.supply("drivers/b.c", tmp_path / "stage")
+
+    (patch := tmp_path / "x.patch").write_text(
+        "--- a/drivers/b.c\n+++ b/drivers/b.c\n@@ -1 +1 @@\n-one\n+two\n"
+    )
+    (stage := tmp_path / "stage").mkdir()
+    with pytest.raises(Error, match=r"does not hold .* --without drivers/b\.c"):
+        patching.apply(patch, stage, patching.Intake(linux))
+    intake = patching.Intake(linux, frozenset({"drivers/b.c"}))
+    patching.apply(patch, stage, intake)
+    assert intake.left_out == {"drivers/b.c"}

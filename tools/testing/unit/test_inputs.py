@@ -100,7 +100,7 @@ def test_the_cache_alone_is_enough(mirror, packages, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("archive", "suite"), [("debian-security", "bookworm-security"), ("debian", "bookworm")]
+    ("archive", "suite"), [("debian-security", "bookworm-security"), ("debian", "sid")]
 )
 def test_a_dropped_kernel_comes_from_the_snapshots(mirror, packages, monkeypatch, archive, suite):
     mirror.offer("bookworm", [])
@@ -192,6 +192,22 @@ def test_whatever_the_snapshot_service_says_is_a_version_or_an_error(mirror):
     check()
 
 
+@pytest.mark.parametrize("is_same", [True, False])
+def test_another_release_keeps_the_hosts_gcc_only_if_it_is_the_same(
+    mirror, packages, monkeypatch, is_same
+):
+    mirror.offer("bookworm", packages)
+    plain = debian.headers(RELEASE)
+    version = host.run("gcc", "-dumpfullversion").strip() if is_same else "1.0.0"
+    (plain / ".config").write_text(f'CONFIG_CC_VERSION_TEXT="gcc (Debian) {version}"\n')
+    monkeypatch.setattr(platform, "freedesktop_os_release", lambda: {"VERSION_CODENAME": "faye"})
+    if is_same:
+        assert debian.headers(RELEASE) == plain
+    else:
+        with pytest.raises(Error, match="Cannot get GCC 12 of bookworm"):
+            debian.headers(RELEASE)
+
+
 def listed():
     shown = json.loads(try_plugsched("cache", "--json").stdout)
     return {kernel["release"]: kernel["parts"] for kernel in shown["kernels"]}
@@ -201,7 +217,7 @@ def test_listing_and_pruning(tmp_path, monkeypatch):
     monkeypatch.setenv("SCHEDKIT_CACHE", str(tmp_path))
     headers = [f"debian/linux-headers-{release}_1" for release in "ab"]
     others = ["debian/linux-image-a-dbg_1", "debian/linux-source-6.12_1", "compilers/x"]
-    for name in (*headers, *others, "unedited/x", "linux/of-make"):
+    for name in (*headers, *others, "unedited/0123456789ab", "downloads/mine"):
         (tmp_path / name).mkdir(parents=True)
     for name in headers:
         (tmp_path / name / debian.COMPILER_LINK).symlink_to(tmp_path / "compilers/x")
@@ -211,18 +227,23 @@ def test_listing_and_pruning(tmp_path, monkeypatch):
     assert "a (1): compiler, headers, source, vmlinux" in try_plugsched("cache").stdout
 
     assert "has no kernel c" in try_plugsched("prune", "--kernel", "a", "--kernel", "c").stderr
-    assert (tmp_path / "unedited/x").exists()
+    assert list(tmp_path.glob("unedited/*"))
     assert "Freed" in try_plugsched("prune").stdout
-    assert listed() == everything and not (tmp_path / "unedited").exists()
+    assert listed() == everything and not list(tmp_path.glob("unedited/*"))
     try_plugsched("prune", "--kernel", "a")
     assert listed() == {"b": shared} and (tmp_path / "compilers/x").exists()
-    try_plugsched("prune", "--kernel", "b")
-    assert list(tmp_path.glob("*/*")) == [tmp_path / "linux/of-make"]
+
+    for name in (f"debian/{debian.SOURCE_USER}c_1", "bundles/0123456789ab"):
+        (tmp_path / name).mkdir()
+    try_plugsched("prune", "--kernel", "b", "--kernel", "damaged")
+    assert listed() == {"c": ["source"]} and (tmp_path / "debian/linux-source-6.12_1").exists()
+    try_plugsched("prune", "--kernel", "c")
+    assert list(tmp_path.glob("*/*")) == [tmp_path / "downloads/mine"]
 
 
 def test_a_cache_in_use_is_not_pruned(tmp_path, monkeypatch):
     monkeypatch.setenv("SCHEDKIT_CACHE", str(tmp_path))
-    used = host.cache("unedited", "x")
+    used = host.cache("unedited", "0123456789ab")
     done = try_plugsched("prune")
     assert (done.returncode, "Another command is using" in done.stderr) == (75, True)
     assert used.exists()
