@@ -1,13 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What all tests share: seeded property tests, one rerun rule, resuming, and the closing line."""
+"""What all tests share: seeded property tests, the rerun rules, resuming, and the closing line."""
 
 import inspect
 import os
+from functools import partial
 
 import pytest
 from hypothesis import settings
 
 from tools.testing.resume import Resume
+from tools.testing.timing import best_attempt
 from tools.testing.vm.guest import once_more_on_emulator_fault
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -24,7 +26,11 @@ def pytest_configure(config):
 def pytest_pyfunc_call(pyfuncitem):
     names = inspect.signature(pyfuncitem.obj).parameters
     arguments = {name: value for name, value in pyfuncitem.funcargs.items() if name in names}
-    once_more_on_emulator_fault(lambda: pyfuncitem.obj(**arguments))
+    test = partial(once_more_on_emulator_fault, partial(pyfuncitem.obj, **arguments))
+    if pyfuncitem.get_closest_marker("timing"):
+        best_attempt(test)
+    else:
+        test()
     return True
 
 

@@ -89,6 +89,13 @@ def audit(guest: Guest, arguments: str) -> Any:
     return report
 
 
+def require_isolation(report: Any) -> Any:
+    """Pass on a clean report of schedaudit. Not an assert, which a timing test measures again."""
+    if report["verdict"] != "clean":
+        raise Failed(f"FAIL: schedaudit: {report}")
+    return report
+
+
 def protect(guest: Guest, mode: str) -> None:
     guest.run(f"echo {mode} > /proc/sys/kernel/sched_core_kernel_protection")
 

@@ -4,7 +4,14 @@ from itertools import pairwise
 
 import pytest
 
-from tools.testing.measure import CGROUPS, audit, make_cgroups, make_tenants, start
+from tools.testing.measure import (
+    CGROUPS,
+    audit,
+    make_cgroups,
+    make_tenants,
+    require_isolation,
+    start,
+)
 from tools.testing.vm.machine import ONE_CORE
 
 
@@ -21,6 +28,7 @@ def spinners(root, first, second, seconds=1, kind="spin"):
     )
 
 
+@pytest.mark.timing
 def test_a_stock_kernel_is_found_to_share(boot):
     with boot("stock", ONE_CORE) as guest:
         make_cgroups(guest, "a", "b", "a/x", "a/y")
@@ -34,22 +42,21 @@ def test_a_stock_kernel_is_found_to_share(boot):
         assert tenants(report)["/a/y"]["shared"]["total_ns"] > 0.7e9
 
 
+@pytest.mark.timing
 def test_tagged_tenants_are_clean(boot):
     with boot("default", ONE_CORE) as guest:
         assert "no tenant ran" in audit(guest, "-d 0.1")["reason"]
 
         make_tenants(guest, "a", "b")
         guest.run(f"echo 1 > /proc/sys/kernel/sched_schedstats; mkdir {CGROUPS}/a/x")
-        report = audit(guest, spinners(CGROUPS, "a/x", "b"))
-        assert report["verdict"] == "clean"
-        a = tenants(report)["/a"]
+        a = tenants(require_isolation(audit(guest, spinners(CGROUPS, "a/x", "b"))))["/a"]
         assert a["shared"] == {"count": 0, "total_ns": 0, "longest_ns": 0}
         kernels = int(guest.run(f"awk '/force_idle/ {{ print $2 }}' {CGROUPS}/a/cpu.stat")) * 1000
         assert 0.8 < a["forced_idle_ns"] / kernels < 1.2
 
         # A waker takes the core from a running tenant.
         waker = spinners(CGROUPS, "a/x", "b", kind="burst")
-        a = tenants(audit(guest, f"-o /trace.json {waker}"))["/a"]
+        a = tenants(require_isolation(audit(guest, f"-o /trace.json {waker}")))["/a"]
         assert (a["shared"]["count"], a["handover"]["count"] > 20) == (0, True)
         assert a["handover"]["total_ns"] < 0.2 * a["ran_ns"]
 

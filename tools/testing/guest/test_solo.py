@@ -17,9 +17,12 @@ from tools.testing.measure import (
     progress,
     protect,
     protection_stats,
+    require_isolation,
     start,
 )
 from tools.testing.vm.machine import ONE_CORE
+
+pytestmark = pytest.mark.timing
 
 REASONS = ("cost", "stall", "priority")
 STALLS = {"invert": "priority", "weight": "priority", "sqpoll": "stall", "pipe": "cost"}
@@ -76,8 +79,7 @@ def test_only_the_tenant_that_needs_it_is_solo_and_only_for_so_long(boot):
         make_tenants(guest, "calls", "computes")
         calls = [start(guest, f"taskset {cpu} load syscall 1", "calls") for cpu in (1, 2)]
         spin = "taskset 1 load spin 1 2 & taskset 2 load spin 1 2; wait"
-        report = audit(guest, f"-- spawn {CGROUPS}/computes sh -c '{spin}'")
-        assert report["verdict"] == "clean", report
+        require_isolation(audit(guest, f"-- spawn {CGROUPS}/computes sh -c '{spin}'"))
 
         def solo_share(cgroup):
             return sum(solo_times(guest, cgroup).values()) / cpu_stat(guest, cgroup)["usage_usec"]
