@@ -2,6 +2,8 @@
 # As much of Kbuild as plugsched calls: with M=DIR it compiles there, and without, it links vmlinux.
 
 MAKEFLAGS += --no-builtin-rules
+srctree := .
+objtree := .
 CC := gcc
 NOSTDINC_FLAGS := -nostdinc
 CFLAGS := -O2 -Wall -fno-PIE -mcmodel=kernel -mno-red-zone -mno-sse -fno-stack-protector \
@@ -20,7 +22,7 @@ command = $(CC) $(CFLAGS) $(KCFLAGS) $(subdir-ccflags-y) -c -o $(M)/$@ $(M)/$(@:
 
 .PHONY: $(M) FORCE
 $(M): $(obj-y:%=$(directory)/%) $(further)
-cc.o: $(M)/cc.o
+asked.o: $(M)/asked.o
 kernel/%.o: FORCE
 	$(file >$(M)/$(@D)/.$(@F).cmd,savedcmd_$@ := $(command))
 	$(command)
