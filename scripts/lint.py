@@ -47,8 +47,10 @@ def check() -> None:
                 "--ignore=FILE_PATH_CHANGES,UNKNOWN_COMMIT_ID",
                 *exported,
             ),
+            # These are built for several series.
             "checkpatch on the modules": (
                 *checkpatch,
+                "--ignore=LINUX_VERSION_CODE",
                 "--file",
                 *_files("plugsched/runtime/*.[chS]", "plugsched/examples/[!s]*/*.c"),
                 *_files("plugsched/examples/steal/*_module.c"),

@@ -60,17 +60,21 @@ def unaligned(plan: Plan) -> set[Key]:
 
 def exports(plan: Plan) -> set[d.RegistrationChanged]:
     """Those of new functions. No module that was built for this kernel can need them."""
-    entries = {
-        d.RegistrationChanged(".export_symbol", key.name) for key in plan.added if not key.unit
+    added = {key.name for key in plan.added if not key.unit}
+    return {
+        found
+        for found in plan.differences
+        if isinstance(found, d.RegistrationChanged)
+        and matches(found.section, plan.program.profile.exports)
+        and (found.name in added or found.section.rpartition("+")[2] in added)
     }
-    return entries.intersection(plan.differences)
 
 
 def unapplied(plan: Plan) -> Iterator[str]:
     new = plan.program
     for key in sorted(unaligned(plan)):
         yield f"{new.file(new.variables[key])}: {key.name} stays in its place, and its cache line"
-    for name in sorted(found.name for found in exports(plan)):
+    for name in sorted({found.name for found in exports(plan)} & {k.name for k in plan.added}):
         yield f"{new.file(new.functions[Key('', name)])}: {name}() is not exported to modules"
 
 

@@ -10,6 +10,7 @@ from plugsched.analysis.graph import callers_of, select, spread
 from plugsched.analysis.sleep import SCHEDULE as SCHEDULE
 from plugsched.analysis.verify import Kernel
 from plugsched.base.errors import Error
+from plugsched.kernel.profile import matches
 from plugsched.objects.atoms import Atom, Key, Program, is_clone
 
 
@@ -95,6 +96,7 @@ def _entered(kernel: Kernel) -> dict[Key, Why]:
     public = {
         kernel.places[atom].value: key for key, atom in program.functions.items() if not key.unit
     }
+    exported = {n for s, n in program.registrations if matches(s, program.profile.exports)}
     for address, sites in vmlinux.referrers(public).items():
         key = public[address]
         outside = {f.name for f in map(vmlinux.function_at, sites) if f.value not in own}
@@ -102,7 +104,7 @@ def _entered(kernel: Kernel) -> dict[Key, Why]:
             entered[key] = Why(
                 f"it is called from outside {program.profile.scope}", (min(outside), key.name)
             )
-        elif program.registrations[".export_symbol", key.name]:
+        elif key.name in exported:
             entered[key] = Why("it is exported to modules")
         elif vmlinux.is_stored(address):
             entered[key] = Why("vmlinux stores its address")

@@ -30,7 +30,7 @@ def _content(atom: Atom, profile: Profile) -> bytes:
     """Its bytes, without the line number that they may hold."""
     if atom.section in profile.positions_only:
         return b""
-    if atom.section == "__bug_table" and len(atom.refs) > 1:  # the second one is the file
+    if atom.section == "__bug_table" and len(atom.data) > profile.bug_line.stop:
         return atom.data[: profile.bug_line.start] + atom.data[profile.bug_line.stop :]
     return atom.data
 

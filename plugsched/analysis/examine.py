@@ -47,5 +47,6 @@ def examine(
     program = result.program
     refusals.check(result, original.root, edited.root)
     held = (result.redirected | result.private) & program.functions.keys()
-    schedule.check_edit({key: program.functions[key] for key in held}, SCHEDULE)
+    event = schedule.frame(old.program.functions[SCHEDULE]).event
+    schedule.check_edit({key: program.functions[key] for key in held}, SCHEDULE, event)
     return replace(result, effect=effect.assess(result, old, Version(program, edited), mentions))

@@ -4,7 +4,8 @@
 The module replaces the upper half. The lower half stays, so that a sleeping task holds only
 addresses in vmlinux. runtime/schedule.S joins the two, and needs to know vmlinux's frame.
 That is sound only if nothing after the switch depends on more than the frame, so both the
-old and the new lower half must do nothing but finish the switch and return.
+old and the new lower half must do nothing but finish the switch, pass the same tracepoint if
+there is one, and return.
 """
 
 from plugsched.arch.interface import Code, Frame
@@ -12,6 +13,7 @@ from plugsched.base.errors import Error
 from plugsched.objects.atoms import Atom, Key, source_name
 
 FINISH = "finish_task_switch"
+_EVENT = "__tracepoint_"
 
 
 def _split(function: Atom) -> tuple[Code, int] | str:
@@ -22,7 +24,13 @@ def _split(function: Atom) -> tuple[Code, int] | str:
     if [len(found) for found in calls] != [1, 1] or calls[0][0] not in function.refs:
         return f"not exactly one call each to {' and '.join(names)}"
     symbols = {ref.offset: source_name(ref.target.name) for ref in function.refs}
-    code = Code(function.data, function.start, symbols, set(function.noted("__jump_table")))
+    labels = (note.refs for note in function.notes if note.section == "__jump_table")
+    events = {
+        at.addend: (key.target.name.removeprefix(_EVENT), to.addend)
+        for at, to, key in labels
+        if key.target.name.startswith(_EVENT) and to.target is function
+    }
+    code = Code(function.data, function.start, symbols, set(function.noted("__jump_table")), events)
     return code, calls[0][0].offset - function.arch.call_operand
 
 
@@ -34,22 +42,24 @@ def frame(function: Atom) -> Frame:
         return found
     raise Error(
         f"This kernel's __schedule() cannot be split: {found}. "
-        "Use a kernel without stack instrumentation or register zeroing."
+        "Use a kernel without stack instrumentation."
     )
 
 
-def _problem(functions: dict[Key, Atom], schedule: Key) -> str | None:
+def _problem(functions: dict[Key, Atom], schedule: Key, event: str) -> str | None:
     for key, function in functions.items():
         if key != schedule and Key("", function.arch.stack_switch) in function.uses():
             return f"a stack switch in {key.name}()"
     split = _split(functions[schedule]) if schedule in functions else "no such function"
-    found = split if isinstance(split, str) else functions[schedule].arch.lower_half_problem(*split)
+    if isinstance(split, str):
+        return f"'{split}'"
+    found = functions[schedule].arch.lower_half_problem(*split, event)
     return found and f"'{found}'"
 
 
-def check_edit(functions: dict[Key, Atom], schedule: Key) -> None:
-    """`functions` are those that go into the module."""
-    if found := _problem(functions, schedule):
+def check_edit(functions: dict[Key, Atom], schedule: Key, event: str = "") -> None:
+    """`functions` are those that go into the module, and `event` is that of vmlinux's frame."""
+    if found := _problem(functions, schedule, event):
         raise Error(
             "kernel/sched/core.c: the lower half of __schedule(), from switch_to() on, stays in "
             f"vmlinux and cannot be edited (found {found}). Put the change before switch_to()."

@@ -2,7 +2,7 @@
 """What the stages ask of an architecture."""
 
 from collections.abc import Iterable, Iterator, Mapping, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 LinePairs = set[tuple[bytes, bytes]]  # a line number as an operand, before and after an edit
@@ -29,6 +29,8 @@ class Code:
     start: int
     symbols: Mapping[int, str]  # the source name that each relocation refers to, by offset
     labels: Set[int]  # the offsets of its jump labels
+    # Of those that belong to a tracepoint: its name, and where the label leads.
+    events: Mapping[int, tuple[str, int]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Frame:
 
     prologue: tuple[str, ...]  # assembly that builds the frame and keeps the arguments
     switch: int  # offset of the call that switches stacks
+    event: str = ""  # the tracepoint after the switch, with its constants
 
 
 class Architecture(Protocol):
@@ -61,7 +64,6 @@ class Architecture(Protocol):
     fragments: str  # the prefix of the sections that hold such pieces of functions
     rewritten_prefixes: str  # the table of single bytes that the kernel rewrites as it runs
     sealed: str  # the table of the landing pads that boot removes
-    no_landing_pad: str  # where to tell objtool that an address is never called
 
     def width(self, relocation_type: int) -> int: ...
 
@@ -84,8 +86,8 @@ class Architecture(Protocol):
     def loads(self, code: bytes, addresses: Iterable[int]) -> Iterator[tuple[int, int]]:
         """Each offset where `code` may have one of `addresses` as an operand, and which."""
 
-    def lower_half_problem(self, schedule: Code, switch: int) -> str | None:
-        """What __schedule() does after the call at `switch`, if that is more than to return."""
+    def lower_half_problem(self, schedule: Code, switch: int, event: str = "") -> str | None:
+        """What __schedule() does after the call at `switch`, but to report `event` and return."""
 
     def frame(self, schedule: Code, switch: int) -> Frame | str:
         """The frame of __schedule(), or the reason why a module cannot build it."""

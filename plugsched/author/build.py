@@ -114,7 +114,8 @@ def prepare(
 ) -> tuple[Plan, list[str]]:
     """Take the edit from the workspace and the patches to a plan. Also returns their subjects."""
     workspace.stage(stage)
-    intake = patching.Intake(workspace.linux, choices.files, choices.skip_applied)
+    series = workspace.target.profile.series
+    intake = patching.Intake(workspace.linux, choices.files, choices.skip_applied, series)
     intake.left_out |= leave_out_files(workspace, stage, choices.files)
     subjects = _apply(patches, stage, intake)
     if unknown := sorted(choices.files - intake.left_out):
@@ -155,7 +156,7 @@ def build(
     with _stage(keep_tmp) as stage:
         planned, subjects = prepare(workspace, stage, patches, choices)
         with host.step(f"Linking {name}"):
-            module, extracted = stage / "module", extract.extract(planned)
+            module, extracted = stage / "module", extract.extract(planned, target.reserved)
             places = workspace.baseline, stage / "link"
             linked = link.link(target, planned, extracted, *places, name, subjects, choices.notes())
             module.write_bytes(linked)

@@ -16,11 +16,11 @@ NAME = "compile_commands.json"
 _OURS = ("-fplugin", "-Wp,-MMD", "-fdebug-prefix-map", "-ffile-prefix-map")
 
 
-def _flags(unit: Path, scope: Scope) -> list[str]:
+def _flags(unit: Path) -> list[str]:
     """The compiler and the options that Kbuild recorded, less those for plugsched's own use."""
     recorded = unit.with_name(f".{unit.name}.cmd").read_text().split("\n")[0]
     words = shlex.split(recorded.partition(" := ")[2])
-    stage = words[words.index("-o") + 1].removesuffix(f"{scope}/{unit.name}")
+    stage = next(w for w in words if w.startswith("-fplugin-arg-facts-scope=")).partition("=")[2]
     return [w for w in words[: words.index("-c")] if not w.startswith((*_OURS, f"-I{stage}"))]
 
 
@@ -30,7 +30,7 @@ def _entries(
     main = f"{scope}/{unit.stem}.c"
     # The baseline has the private headers that kernel/sched reaches through "../".
     flags = [
-        *_flags(unit, scope),
+        *_flags(unit),
         "-iquote",
         str(baseline / scope.directory),
         "-idirafter",

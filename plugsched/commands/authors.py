@@ -29,10 +29,13 @@ from plugsched.commands.shared import (
 from plugsched.edit import kconfig, mails
 from plugsched.guest import tryout
 from plugsched.kernel import debian
+from plugsched.kernel.profile import KNOWN
 from plugsched.kernel.target import Target, make_variable, require_supported
 from plugsched.operate import modfile
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
+# These replace parts of EEVDF as it is in one series. The others build on all.
+_ONLY_FOR = {"bvt": ("6.12",), "tiny": ("6.12",)}
 
 _PATH = PathType()
 _OUTPUT = PathType(is_replaced=True)
@@ -335,7 +338,7 @@ def try_(path: Path, command: tuple[str, ...], kbuild: Path | None, cpus: int, m
 @commands.command()
 @click.argument("name", required=False)
 def examples(name: str | None) -> None:
-    """List the example schedulers, or print the path of one.
+    """List the example schedulers with the kernels they are for, or print the path of one.
 
     \b
     Example:
@@ -345,7 +348,8 @@ def examples(name: str | None) -> None:
     if name is None:
         for stem, path in found.items():
             patch = min(path.glob("*.patch")) if path.is_dir() else path
-            print(f"{stem:10}{mails.split(patch.read_bytes())[0].subject}")
+            subject = mails.split(patch.read_bytes())[0].subject
+            print(f"{stem:10}{subject} (Linux {', '.join(_ONLY_FOR.get(stem, KNOWN))})")
     elif name in found:
         print(found[name])
     else:

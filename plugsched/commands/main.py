@@ -33,7 +33,7 @@ class _Verbs(click.Group):
 )
 @click.version_option(__version__, message="plugsched %(version)s")
 def commands() -> None:
-    """Replace the scheduler of a running Linux 6.12 kernel.
+    """Replace the scheduler of a running Linux kernel.
 
     The exit status is 0 when done, 1 when failed or refused, 2 for wrong usage, and 75 when
     a task is in the way and another try may succeed.

@@ -37,6 +37,7 @@ class Intake:
     linux: Linux | None = None  # without it, only kernel/sched can change
     without: frozenset[str] = frozenset()  # files
     skip_applied: bool = False
+    series: str = ""  # of the kernel
 
     applied: list[Applied] = field(default_factory=list)
     left_out: set[str] = field(default_factory=set)
@@ -260,12 +261,17 @@ def _members(directory: Path, *suffixes: str) -> list[Path]:
 
 
 def _apply_directory(directory: Path, stage: Path, intake: Intake) -> list[str]:
-    """Its source files are new in kernel/sched, and its patches make use of them."""
-    found = _members(directory, ".patch", ".diff", ".mbox")
+    """Its source files are new in kernel/sched, and its patches make use of them.
+
+    A directory in it that is named for the kernel's series, such as 6.1 or 7, has other patches.
+    """
+    names = filter(None, (intake.series, intake.series.partition(".")[0]))
+    own = next((directory / name for name in names if (directory / name).is_dir()), directory)
+    found = _members(own, ".patch", ".diff", ".mbox")
     # git format-patch names it so, and it has no diff.
     patches = [path for path in found if not path.match("*0000-cover-letter.*")]
     if not patches:
-        raise Error(f"{directory} has no *.patch file. Give --patch a file, or add one there.")
+        raise Error(f"{own} has no *.patch file. Give --patch a file, or add one there.")
     for source in _members(directory, ".c", ".h"):
         target = stage / SCHED / source.name
         if target.exists():

@@ -2,6 +2,7 @@
 """Lay out the module's atoms as one object, and point all else at vmlinux."""
 
 from collections import defaultdict
+from collections.abc import Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -77,8 +78,8 @@ def _section_for(atom: Atom, profile: Profile) -> str:
 
 
 class _Object:
-    def __init__(self, plan: Plan) -> None:
-        self.plan, self.kernel = plan, plan.boundary.kernel
+    def __init__(self, plan: Plan, reserved: Set[str]) -> None:
+        self.plan, self.kernel, self.reserved = plan, plan.boundary.kernel, reserved
         self.arch, self.profile = self.kernel.vmlinux.arch, plan.program.profile
         self.atoms = plan.program.functions | plan.program.variables
         self.layout = _Layout()
@@ -90,6 +91,7 @@ class _Object:
         self.diverted = {
             self.arch.stack_switch: "plugsched_record_switch",
             schedule.FINISH: "plugsched_skip_finish",
+            **self.profile.reported_twice,
         }
         self.stand_ins = self.profile.undoers if plan.initcalls else {}  # in all of the module
         if values.features(self.kernel.program, plan.program):
@@ -128,8 +130,10 @@ class _Object:
     def mark_text(self) -> None:
         """Add the byte at TEXT. The runtime takes its address, but never jumps there."""
         marker = self._publish(TEXT, Kind.CODE, ".text", self.arch.trap, 16)
+        form = self.profile.no_landing_pad
+        entry = b"".join(word.to_bytes(4, "little") for word in form["entry"])
         refs = [Ref(0, self.arch.word, marker, 0)]
-        note = Atom(Kind.NOTE, "", self.arch.no_landing_pad, bytes(4), refs=refs, arch=self.arch)
+        note = Atom(Kind.NOTE, "", form["section"], entry, refs=refs, arch=self.arch)
         self.layout.add(note, note.section)
 
     def list_percpu_pointers(self) -> int:
@@ -202,9 +206,10 @@ class _Object:
     def _import(self, key: Key) -> str:
         symbol = self.kernel.symbol(key)
         assert symbol, "refusals.check() has found every symbol"
-        # objtool knows some functions by name, so only local symbols get another.
+        # objtool knows some functions by name, so a symbol gets another only if it has to.
         position = self.kernel.vmlinux.position(symbol)
-        name = f"vmlinux.{symbol.name}.{position}" if key.unit else symbol.name
+        is_renamed = key.unit or symbol.name in self.reserved
+        name = f"vmlinux.{symbol.name}.{position}" if is_renamed else symbol.name
         self.imports[name] = symbol
         return name
 
@@ -279,8 +284,9 @@ class _Object:
         return elf.write([*sections, stack], self.arch.machine)
 
 
-def extract(plan: Plan) -> Extracted:
-    built = _Object(plan)
+def extract(plan: Plan, reserved: Set[str] = frozenset()) -> Extracted:
+    """modpost would not let the module use the symbols in `reserved` under their own names."""
+    built = _Object(plan, reserved)
     built.mark_text()
     for key in sorted(plan.redirected | plan.private):
         built.place(key)

@@ -104,4 +104,5 @@ def link(
 
     _check_percpu(target, stage / f"{name}.ko")
     imports = extracted.imports | {_VMLINUX_SCHEDULE: kernel.places[old_schedule]}
-    return klp.convert(stage / f"{name}.ko", kernel.vmlinux, target.exported, imports)
+    is_scanned = target.profile.scans_symbols
+    return klp.convert(stage / f"{name}.ko", kernel.vmlinux, target.exported, imports, is_scanned)

@@ -66,6 +66,11 @@ def _from_debian(release: str) -> Image:
         # Debian 13 has its modules below usr/.
         if not (root / "lib").exists():
             (root / "lib").symlink_to("usr/lib")
+        # Its later kernels leave it to their installation to fill /boot.
+        for name in ("vmlinuz", "config"):
+            if (beside := root / "lib/modules" / release / name).exists():
+                (root / "boot").mkdir(exist_ok=True)
+                shutil.copyfile(beside, root / f"boot/{name}-{release}")
         if "9P_FS" not in _config(root / f"boot/config-{release}"):
             _add_9p(release, root / "lib/modules" / release / "kernel")
         host.run("depmod", "-b", root, release)

@@ -49,7 +49,7 @@ def _unpacked_headers(origin: Origin, with_compiler: bool) -> Path:
 
     def fill(new: Path) -> None:
         depends = {package: origin.unpack(package, version, new)}
-        for name in re.findall(r"\blinux-(?:headers|kbuild)-[^\s,]+", depends[package]):
+        for name in re.findall(r"\blinux-(?:base|headers|kbuild)-[^\s,]+", depends[package]):
             depends[name] = origin.unpack(name, version, new)
         makefile = new / "usr/src" / package / "Makefile"
         makefile.write_text(makefile.read_text().replace("/usr/src/", f"{home}/usr/src/"))
@@ -77,7 +77,7 @@ def headers(release: str) -> Path:
 
 
 def vmlinux(release: str) -> Path:
-    path = f"usr/lib/debug/boot/vmlinux-{release}"
+    path = profile.of(release).debian["vmlinux"].format(release)
     if Path("/", path).exists():
         return Path("/", path)
     return _member(release, f"linux-image-{release}-dbg", path)
@@ -96,7 +96,8 @@ def source(release: str) -> Path:
 
 
 def signed_image(release: str) -> Path:
-    return _member(release, f"linux-image-{release}", f"boot/vmlinuz-{release}")
+    places = profile.of(release).debian
+    return _member(release, places["packages"][0].format(release), places["image"].format(release))
 
 
 def offers(release: str) -> bool:
@@ -111,24 +112,27 @@ def whole_image(release: str, complete: Callable[[Path], None]) -> Path:
     version = origin.version()
 
     def fill(new: Path) -> None:
-        origin.unpack(package, version, new)
+        for part in profile.of(release).debian["packages"]:
+            origin.unpack(part.format(release), version, new)
         complete(new)
 
     return host.cached(entry(f"{package}-whole", version), fill)
 
 
-def releases(flavour: str, codename: str | None = None) -> list[str]:
-    """The 6.12 kernels for which apt offers everything, such as 'cloud-amd64', oldest first.
+def releases(flavour: str, codename: str | None = None, series: str = "6.12") -> list[str]:
+    """The kernels for which apt offers everything, such as 'cloud-amd64', oldest first.
 
     They are the host's own, or those of the Debian release `codename`.
     """
     archive = archive_of(codename) if codename else apt.HOST
-    names = set(archive.names("linux-image-6.12."))
-    pattern = rf"linux-image-(6\.12\.(\d+)[^-]*-{re.escape(flavour)})"
+    names = set(archive.names(f"linux-image-{series}."))
+    pattern = rf"linux-image-({re.escape(series)}\.(?:0-)?(\d+)[^-]*-{re.escape(flavour)})"
     matches = (re.fullmatch(pattern, name) for name in names if f"{name}-dbg" in names)
     found = [(int(match.group(2)), match.group(1)) for match in matches if match]
     if not found:
-        raise Error(f"apt offers no Debian 6.12 {flavour} kernel. {UPDATE}, on Debian 12 or 13.")
+        raise Error(
+            f"apt offers no Debian {series} {flavour} kernel. {UPDATE}, on Debian 12 or 13."
+        )
     return [release for _, release in sorted(found)]
 
 

@@ -13,7 +13,11 @@ from plugsched.base.errors import Error
 from plugsched.kernel import apt, snapshot
 
 # By the mark in a kernel's release, the Debian release that it was built on.
-_CODENAMES = {"deb12": "bookworm", "bpo": "bookworm", "deb13": "trixie"}
+_CODENAMES = {
+    r".*\+(deb12|bpo)(\D.*)?": "bookworm",
+    r"6\.1\.0-\d+-((cloud|rt)-)?amd64": "bookworm",
+    r".*\+deb13(\D.*)?": "trixie",
+}
 _NAME_THEM = "name the files with --kernel-build, --source and --vmlinux"
 UPDATE = "Run 'apt-get update' as root and try again"
 
@@ -45,8 +49,7 @@ class Origin:
 
     @property
     def codename(self) -> str | None:
-        mark = re.search(r"\+([a-z]+\d*)", self.release)
-        return _CODENAMES.get(mark.group(1)) if mark else None
+        return next((n for mark, n in _CODENAMES.items() if re.fullmatch(mark, self.release)), None)
 
     @property
     def is_foreign(self) -> bool:

@@ -62,7 +62,7 @@ class Sections:
 @dataclass(frozen=True, eq=False)
 class Profile:
     series: str
-    source_package: str
+    debian: dict[str, Any]  # where Debian's packages have the kernel's files
     machine: str  # Linux's name for the architecture
     scope: Scope
     further_units: tuple[str, ...]  # C files elsewhere that an edit may change,
@@ -70,10 +70,16 @@ class Profile:
     required: dict[str, str]  # options of the configuration, each with the reason
     unsupported: dict[str, str]
 
+    runs_in_module_directory: bool  # Kbuild does, and knows its files by relative names
+    scans_symbols: bool  # the module loader does, for each livepatch relocation
+    exports: tuple[str, ...]  # the sections that name what is exported
+    no_landing_pad: dict[str, Any]  # objtool's note on an address that is never called
     tables: dict[str, list[list[int]]]  # the forms of an entry: its size and its relocations
-    bug_line: slice  # the line number in a bug entry
+    bug_line: slice  # the line number in a bug entry that names a file
     replacement_length: int  # the offset of that field in an alternative
     positions_only: tuple[str, ...]  # sections whose data is pointers and a line number
+    unread: tuple[str, ...]  # sections that neither a kernel nor its tools act on
+    reported_twice: dict[str, str]  # see the profile of 7.2
     percpu_bytes: int
     percpu_bytes_with: dict[str, int]  # by option
     sections: tuple[Sections, ...]
@@ -106,6 +112,10 @@ class Profile:
     undoers: dict[str, str]
     harmless: tuple[str, ...]
 
+    @property
+    def source_package(self) -> str:
+        return f"linux-source-{self.series}"
+
     def section(self, name: str) -> Sections | None:
         """The first group that has this section. No stage takes one that is in none."""
         return next((group for group in self.sections if matches(name, group.names)), None)
@@ -119,9 +129,32 @@ def _frozen(table: dict[str, Any]) -> dict[str, Any]:
     return {name: tuple(v) if isinstance(v, list) else v for name, v in table.items()}
 
 
-def _read(path: Path) -> Profile:
+def _adapted(value: Any, renamed: dict[str, str], absent: list[str]) -> Any:
+    """With its names, at any depth, as another series has them."""
+    if isinstance(value, dict):
+        kept = {name: item for name, item in value.items() if name not in absent}
+        return {renamed.get(n, n): _adapted(item, renamed, absent) for n, item in kept.items()}
+    if isinstance(value, list):
+        return [_adapted(item, renamed, absent) for item in value if item not in absent]
+    return renamed.get(value, value) if isinstance(value, str) else value
+
+
+def _raw(series: str) -> dict[str, Any]:
+    """A file with `based_on` states only what differs from that series."""
+    own = tomllib.loads((_PROFILES / f"{series}.toml").read_text())
+    if "based_on" not in own:
+        return own
+    raw: dict[str, Any] = _adapted(
+        _raw(own.pop("based_on")), own.pop("renamed", {}), own.pop("absent", [])
+    )
+    for name, more in own.pop("more", {}).items():
+        raw[name] = raw[name] | more if isinstance(more, dict) else more + raw[name]
+    return raw | own
+
+
+def _read(series: str) -> Profile:
     """A missing or a misspelt key is a TypeError."""
-    raw = _frozen(tomllib.loads(path.read_text()))
+    raw = _frozen(_raw(series))
     raw |= {
         "scope": Scope(Path(raw["scope"]["directory"]), tuple(raw["scope"]["private_headers"])),
         "bug_line": slice(*raw["bug_line"]),
@@ -133,10 +166,14 @@ def _read(path: Path) -> Profile:
         "pinned": tuple(Rule(**_frozen(rule)) for rule in raw["pinned"]),
         **{name: Rule(**_frozen(raw[name])) for name in ("recurring", "domains", "weights")},
     }
-    return Profile(path.stem, **raw)
+    return Profile(series, **raw)
 
 
-KNOWN = {path.stem: _read(path) for path in sorted(_PROFILES.glob("*.toml"))}
+def _numbers(series: str) -> list[int]:
+    return [int(part) for part in series.split(".")]
+
+
+KNOWN = {s: _read(s) for s in sorted((p.stem for p in _PROFILES.glob("*.toml")), key=_numbers)}
 LINUX_6_12 = KNOWN["6.12"]  # what a caller means that names no profile
 
 

@@ -15,6 +15,8 @@ _NOISE = re.compile(
     r"^(make(\[\d+\])?: \*\*\* \[|WARNING: modpost: (.* undefined!$|suppressed \d+ unres)).*\n",
     re.MULTILINE,
 )
+# Modules get no BTF, so this is of no account.
+_PAHOLE = re.compile(r"^warning: pahole version differs.*\n(  .*\n)*", re.MULTILINE)
 # What a kernel may have been built with, beside its configuration.
 MAKE_VARIABLES = ("CC", "CROSS_COMPILE", "KAFLAGS", "KCFLAGS", "KCPPFLAGS", "LD")
 
@@ -65,6 +67,11 @@ class Target:
         """What vmlinux exports to every module."""
         return {name for name, namespace in self.namespaces.items() if not namespace}
 
+    @property
+    def reserved(self) -> set[str]:
+        """What vmlinux exports only to modules that it names. No other may import it."""
+        return {name for name, space in self.namespaces.items() if space.startswith("module:")}
+
     def check(self) -> None:
         for name in ("include/generated/utsrelease.h", "Module.symvers"):
             if not (self.kbuild / name).exists():
@@ -92,15 +99,15 @@ class Target:
         host.require_plain_path(self.kbuild, "Move the kernel's build tree.")
         command = ("make", "-s", f"-j{host.JOBS}", "-C", self.kbuild, f"M={directory}")
         # Lines and inlining, with no path of this machine. Types are in vmlinux.
-        paths = "-fdebug-prefix-map=$(CURDIR)=. -fdebug-prefix-map=$(srctree)/="
-        paths += f" -ffile-prefix-map={directory}/="
+        paths = "-fdebug-prefix-map=$(CURDIR)=. -ffile-prefix-map=$(srctree)/="
+        paths += f" -fdebug-prefix-map=$(objtree)=. -ffile-prefix-map={directory}/="
         debug = "-g1 -gz=none -gno-split-dwarf -gno-record-gcc-switches"
         ours = {"KCFLAGS": f"{debug} {paths}", "KAFLAGS": paths}
         given = dict(text.split("=", 1) for text in self.variables)
         given |= {name: f"{given.get(name, '')} {value}" for name, value in ours.items()}
         settings = (f"{name}={value}" for name, value in given.items())
         done = host.attempt(*command, *settings, *arguments, inherit=False)
-        messages = done.stderr.replace(f"{directory}/", "")
+        messages = _PAHOLE.sub("", done.stderr.replace(f"{directory}/", ""))
         if done.returncode:
             messages = _NOISE.sub("", messages)
             raise Error(f"{failure}\n{host.tail(messages, 60)}")

@@ -76,8 +76,14 @@ class Vmlinux:
         return bytes(section.data[start : start + symbol.size])
 
     def is_freed_after_boot(self, symbol: elf.Symbol) -> bool:
-        begin, end = (self.globals[name].value for name in ("__init_begin", "__init_end"))
-        return begin <= symbol.value < end
+        """Newer kernels have the model of their per-CPU variables there, but use only copies."""
+
+        def is_between(begin: str, end: str) -> bool:
+            known = begin in self.globals
+            return known and self.globals[begin].value <= symbol.value < self.globals[end].value
+
+        is_percpu = is_between("__per_cpu_start", "__per_cpu_end")
+        return is_between("__init_begin", "__init_end") and not is_percpu
 
     @cached_property
     def _code(self) -> list[elf.Symbol]:

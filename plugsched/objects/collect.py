@@ -23,11 +23,11 @@ _INPUTS = "inputs.json"
 def _compile(
     target: Target,
     stage: Path,
-    goals: list[str],
+    units: Iterable[Path] = (),
     arguments: Iterable[str] = (),
     options: Mapping[str, str] = MappingProxyType({}),
 ) -> None:
-    """`arguments` are for the plugin, and `options` are new ones of Kconfig."""
+    """With no `units`, all. `arguments` are for the plugin, and `options` are new in Kconfig."""
     scope, machine = target.profile.scope, target.profile.machine
     flags = (
         *("-ffunction-sections", "-fdata-sections", f"-fplugin={toolchain.of(target).plugin}"),
@@ -37,8 +37,8 @@ def _compile(
     (stage / "include").mkdir(exist_ok=True)
     shutil.copy(RUNTIME / "plugsched.h", stage / "include")
     (stage / "options.h").write_text(kconfig.header(options))
-    units = " ".join((f"{scope}/", *(f"{unit}.o" for unit in scope.further_units)))
-    (stage / "Kbuild").write_text(f"obj-y += {units}\nsubdir-ccflags-y += {' '.join(flags)}\n")
+    parts = " ".join((f"{scope}/", *(f"{unit}.o" for unit in scope.further_units)))
+    (stage / "Kbuild").write_text(f"obj-y += {parts}\nsubdir-ccflags-y += {' '.join(flags)}\n")
 
     # This variable comes first on the command line, so edited headers hide the kernel's own.
     tops = (f"arch/{machine}/include", "include")
@@ -48,6 +48,7 @@ def _compile(
     # objtool runs later, once, over what is extracted.
     variables = ["KBUILD_BUILTIN=1", "OBJECT_FILES_NON_STANDARD=y", modfile]
     variables += (f"NOSTDINC_FLAGS=-nostdinc {overlay}", *kconfig.make_variables(options))
+    goals = [*map(str, units)] or ["." if target.profile.runs_in_module_directory else str(stage)]
     warnings = target.make(stage, *variables, *goals, failure=f"{scope} does not compile.")
     print(warnings, end="", file=sys.stderr)
 
@@ -102,7 +103,7 @@ def _unedited(target: Target, source: Path) -> Path:
     def fill(new: Path) -> None:
         shutil.copytree(source, new, dirs_exist_ok=True)
         with host.step("Compiling the unedited scheduler"):
-            _compile(target, new, [str(new)])
+            _compile(target, new)
         units = {str(unit.relative_to(new)): facts.load(unit, scope) for unit in _units(new, scope)}
         headers = sorted({str(target.kbuild / name) for u in units.values() for name in u.headers})
         sources = {name: unit.sources for name, unit in units.items()}
@@ -155,7 +156,7 @@ def recompiled(
     # Kbuild reads a file of its own name in place of the Makefile.
     is_replaced = (stage / scope.directory / "Kbuild").exists()
     if is_replaced or _differs(stage, source, scope.directory / "Makefile"):
-        _compile(target, stage, [str(stage)], arguments, options)
+        _compile(target, stage, (), arguments, options)
         return _units(stage, scope)
 
     directory = _unedited(target, source)
@@ -165,5 +166,5 @@ def recompiled(
         if any(_differs(stage, source, path) for path in files)
     }
     if edited:
-        _compile(target, stage, [str(unit) for unit in edited.values()], arguments, options)
+        _compile(target, stage, edited.values(), arguments, options)
     return [stage / edited[unit] if unit in edited else unit for unit in unedited]

@@ -5,22 +5,24 @@ import re
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from plugsched import arch
 from plugsched.base import elf, host
 from plugsched.base.errors import Error
-from plugsched.kernel.profile import LINUX_6_12, Handling, Profile
+from plugsched.kernel.profile import LINUX_6_12, Handling, Profile, matches
 from plugsched.objects import facts, kasan
 from plugsched.objects.atoms import DEBUG, Atom, Key, Kind, Object, Program, Ref, source_name
 from plugsched.objects.facts import Facts
 
-_IGNORED = (".discard.addressable", "__patchable_function_entries", ".note", ".comment")
+_UBSAN = ".data..Lubsan"  # each check has a numbered section, with no symbol
 _STRUCTURE = (elf.SHT_NULL, elf.SHT_SYMTAB, elf.SHT_STRTAB, elf.SHT_RELA)
 
 
 def _home(section: elf.Section) -> str:
     name, own, _ = section.name.partition(".plugsched.")
+    name = name.rstrip("0123456789") if name.startswith(_UBSAN) else name
     default = re.match(r"\.(text|data|bss|rodata)(\.[^.]|$)", name)
     return f".{default.group(1)}" if default and not own else name
 
@@ -36,6 +38,13 @@ def _local_names(unit: Facts) -> dict[str, str]:
             seen[name] += 1
             names[symbol] = f"{name}:{seen[name]}"
     return names
+
+
+def _without_directory(ref: Ref) -> Ref:
+    """GCC maps no prefix in the file names for UBSAN, so they would differ from stage to stage."""
+    if isinstance(ref.target, Key) or ref.target.kind is not Kind.STRING:
+        return ref
+    return ref._replace(target=replace(ref.target, data=ref.target.data.rpartition(b"/")[2]))
 
 
 class _Unit:
@@ -62,27 +71,37 @@ class _Unit:
             # A variable may be empty, as struct lock_class_key is without lockdep.
             is_used = section.data or self.by_section[index]
             is_content = is_used and section.type not in _STRUCTURE
-            if is_content and not section.name.startswith((*_IGNORED, *kasan.SECTIONS, DEBUG)):
-                if guarded := kasan.guarded_strings(self.file, self.relocations, index):
+            is_unread = section.name.startswith((*kasan.SECTIONS, DEBUG)) or matches(
+                section.name, self.profile.unread
+            )
+            if is_content and not is_unread:
+                group = self.profile.section(section.name)
+                is_table = group and group.handling in (Handling.TABLE, Handling.PATCHED)
+                if is_table and not section.flags & elf.SHF_EXEC and not self.by_section[index]:
+                    self._cut_table(index, section)
+                elif guarded := kasan.guarded_strings(self.file, self.relocations, index):
                     self._cut_guarded(index, section, guarded)
                 elif cuts := self._cuts(index, section):
                     self._cut(index, section, *cuts)
                 else:
                     others.append(index)
         for index, (offsets, atoms) in self.pieces.items():
-            for relocation in self.relocations.get(index, []):
+            for relocation in sorted(self.relocations.get(index, [])):
                 at = bisect_right(offsets, relocation.offset) - 1
                 atoms[at].refs.append(self._ref(atoms[at], relocation, offsets[at]))
+        for atom in (atom for _, atoms in self.pieces.values() for atom in atoms):
+            if atom.kind is Kind.NOTE:
+                self._attach(atom)
+            elif atom.section.startswith(_UBSAN):
+                atom.refs = list(map(_without_directory, atom.refs))
         for index in others:
-            section = self.file.sections[index]
-            group = self.profile.section(section.name)
-            is_table = group and group.handling in (Handling.TABLE, Handling.PATCHED)
-            (self._read_table if is_table else self._register)(index, section)
-        whole = {index: atoms[0] for index, (_, atoms) in self.pieces.items() if len(atoms) == 1}
+            self._register(index, self.file.sections[index])
+        single = {index: atoms[0] for index, (_, atoms) in self.pieces.items() if len(atoms) == 1}
+        whole = {index: atom for index, atom in single.items() if atom.kind is not Kind.NOTE}
         self.program.objects.append(Object(self.file, whole))
 
     def _cuts(self, index: int, section: elf.Section) -> tuple[Kind, list[int]] | None:
-        """What kind of atoms a section holds and where they start, or None for a table."""
+        """What kind of atoms a section holds and where they start, if it holds any."""
         if section.flags & elf.SHF_STRINGS:
             starts = re.finditer(rb"[^\0]*\0", section.data)
             return Kind.STRING, [match.start() for match in starts]
@@ -90,7 +109,8 @@ class _Unit:
             return Kind.DATA, list(range(0, len(section.data), section.entry_size))
         if section.name.startswith(self.arch.fragments):
             return Kind.CODE, sorted({0, *self._references_into(index)} - {len(section.data)})
-        if ".plugsched." in section.name or _home(section) in (".text", ".data", ".bss", ".rodata"):
+        is_own = ".plugsched." in section.name or section.name.startswith(_UBSAN)
+        if is_own or _home(section) in (".text", ".data", ".bss", ".rodata"):
             return Kind.CODE if section.flags & elf.SHF_EXEC else Kind.DATA, [0]
         return None
 
@@ -155,7 +175,9 @@ class _Unit:
         symbol = self.file.symbols[relocation.symbol]
         offset, addend = relocation.offset - base, relocation.addend
         if symbol.section not in self.pieces or symbol.bind == elf.STB_WEAK:
-            return Ref(offset, relocation.type, Key("", symbol.name), addend)
+            is_section = symbol.type == elf.STT_SECTION
+            name = self.file.sections[symbol.section].name if is_section else symbol.name
+            return Ref(offset, relocation.type, Key("", name), addend)
 
         # A relative operand counts from the end of the instruction.
         is_operand = source.is_code and self.arch.is_relative(relocation.type)
@@ -179,35 +201,34 @@ class _Unit:
         if not self.relocations.get(index) or section.flags & elf.SHF_EXEC:
             self.program.registrations[section.name, f"#{host.digest(bytes(section.data))}"] += 1
 
-    def _entry_form(self, section: elf.Section, relocations: int) -> tuple[int, int]:
-        """The size of a table's entries, and the number of relocations in each."""
+    def _entry_size(self, section: elf.Section, relocations: int) -> int:
         size = len(section.data)
         # Each of objtool's notes and of the run-time constants points at one place.
         forms = self.profile.tables.get(section.name, [[size // max(relocations, 1), 1]])
         for entry_size, per_entry in forms:
             if size * per_entry == relocations * entry_size:
-                return entry_size, per_entry
+                return entry_size
         raise Error(
             f"{self.name}.o has {section.name} in a form that Linux {self.profile.series} does "
             "not: its entries cannot be told apart. Make them with the kernel's own macros."
         )
 
-    def _read_table(self, index: int, section: elf.Section) -> None:
-        relocations = sorted(self.relocations.get(index, []))
-        size, per_entry = self._entry_form(section, len(relocations))
-        for number in range(len(relocations) // per_entry):
-            start = number * size
-            note = self._atom(Kind.NOTE, section.name, bytes(section.data[start : start + size]))
-            own = relocations[number * per_entry : (number + 1) * per_entry]
-            note.refs = [self._ref(note, relocation, start) for relocation in own]
-            is_alternative = section.name == self.arch.alternatives
-            if is_alternative and not note.data[self.profile.replacement_length]:
-                nothing = self._atom(Kind.CODE, self.arch.replacements, b"")
-                note.refs[1] = note.refs[1]._replace(target=nothing, addend=0)
-            if isinstance(code := note.refs[0].target, Atom):
-                code.notes.append(note)
-            else:
-                self.program.registrations[section.name, code.name] += 1
+    def _cut_table(self, index: int, section: elf.Section) -> None:
+        size = self._entry_size(section, len(self.relocations.get(index, [])))
+        offsets = list(range(0, len(section.data), size))
+        entries = (bytes(section.data[at : at + size]) for at in offsets)
+        self.pieces[index] = offsets, [self._atom(Kind.NOTE, section.name, e) for e in entries]
+
+    def _attach(self, note: Atom) -> None:
+        """Give an entry of a table to the code that it describes."""
+        is_alternative = note.section == self.arch.alternatives
+        if is_alternative and not note.data[self.profile.replacement_length]:
+            nothing = self._atom(Kind.CODE, self.arch.replacements, b"")
+            note.refs[1] = note.refs[1]._replace(target=nothing, addend=0)
+        if isinstance(code := note.refs[0].target, Atom):
+            code.notes.append(note)
+        else:
+            self.program.registrations[note.section, code.name] += 1
 
 
 def load(objects: list[Path], profile: Profile = LINUX_6_12) -> Program:

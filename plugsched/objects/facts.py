@@ -101,22 +101,30 @@ class Facts:
     sysctls: dict[str, str] = field(default_factory=dict)  # each table, to its directory
 
 
+def _is_below(file: str, root: str) -> bool:
+    return file.startswith(root) if root else file[:1] not in ("", "/", "<")
+
+
 @cache
 def _shorten(file: str, root: str) -> str:
     """Name a file of the scope as Linux does, wherever it was compiled."""
-    return os.path.normpath(file).removeprefix(root) if file.startswith(root) else file
+    return os.path.normpath(file).removeprefix(root) if _is_below(file, root) else file
 
 
 def load(unit: Path, scope: Scope = LINUX_6_12.scope) -> Facts:
     """The facts that lie beside the object `unit`."""
     source = unit.with_suffix(".c")
-    raw = json.loads(Path(f"{source}.json").read_text(errors="replace"))
+    text = Path(f"{source}.json").read_text(errors="replace")
+    raw = json.loads(text)
     root = raw["root"]
+    if not raw["main"].startswith("/"):  # the compiler ran there
+        raw = json.loads(text.replace(f'"{root}', '"'))
+        root = ""
     for group in ("functions", "defined", "variables", "records"):
         for item in raw[group].values():
             item["file"] = _shorten(item["file"], root)
     files = {*raw["includes"], raw["main"]}
-    own = {f for f in files if f.startswith(root) and scope.holds(_shorten(f, root))}
+    own = {f for f in files if _is_below(f, root) and scope.holds(_shorten(f, root))}
     active: dict[str, set[int]] = {}
     for file, lines in raw["active_lines"].items():
         active.setdefault(_shorten(file, root), set()).update(lines)
@@ -135,7 +143,7 @@ def load(unit: Path, scope: Scope = LINUX_6_12.scope) -> Facts:
         active,
         raw["macros"],
         set(raw["expanded"]),
-        sorted(file for file in files if not file.startswith(root)),
+        sorted(file for file in files if not _is_below(file, root)),
         _shorten(raw["main"], root),
         set(raw["pinned"]),
         {name: Side(**item) for name, item in raw["sides"].items()},

@@ -22,8 +22,8 @@ static struct alias text_alias, label_alias, data_alias;
 
 static int alias_map(struct alias *alias, void *start, void *end)
 {
-	struct page **pages __free(kvfree) = NULL;
 	unsigned int i, count;
+	struct page **pages;
 
 	alias->start = PTR_ALIGN_DOWN(start, PAGE_SIZE);
 	count = DIV_ROUND_UP(end - alias->start, PAGE_SIZE);
@@ -36,6 +36,7 @@ static int alias_map(struct alias *alias, void *start, void *end)
 		pages[i] = virt_to_page(alias->start + i * PAGE_SIZE);
 
 	alias->mapping = vmap(pages, count, VM_MAP, PAGE_KERNEL);
+	kvfree(pages);
 
 	return alias->mapping ? 0 : -ENOMEM;
 }

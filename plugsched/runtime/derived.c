@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Compute again what the kernel has derived with the other scheduler's code:
- * the base slice, and the weights of tasks. Calls go through vmlinux, so they
+ * the time slices, and the weights of tasks. Calls go through vmlinux, so they
  * reach whichever scheduler runs.
  */
 #include <linux/delay.h>
@@ -12,11 +12,34 @@
 
 #define FORK_MS		100
 
-/* Else the operator has set it. */
-static bool slice_is_derived;
+static unsigned int * const slices[] = COMPAT_SLICES;
 
-/* When a CPU goes offline, Linux derives the slice while that CPU still counts. */
+/* Else the operator has set it. */
+static bool is_derived[ARRAY_SIZE(slices)];
+
+/* When a CPU goes offline, Linux derives the slices while that CPU still counts. */
 static unsigned int extra_cpus;
+
+struct plugsched_slices plugsched_slices_get(void)
+{
+	struct plugsched_slices values = { };
+	unsigned int i;
+
+	BUILD_BUG_ON(ARRAY_SIZE(slices) > ARRAY_SIZE(values.ns));
+
+	for (i = 0; i < ARRAY_SIZE(slices); i++)
+		values.ns[i] = READ_ONCE(*slices[i]);
+
+	return values;
+}
+
+void plugsched_slices_set(struct plugsched_slices values)
+{
+	unsigned int i;
+
+	for (i = 0; i < ARRAY_SIZE(slices); i++)
+		WRITE_ONCE(*slices[i], values.ns[i]);
+}
 
 static unsigned int scaling_factor(unsigned int cpus)
 {
@@ -33,9 +56,10 @@ static unsigned int scaling_factor(unsigned int cpus)
 }
 
 /* Boot and CPU hotplug do it this way. The rest of that method is idempotent. */
-static unsigned int derive_slice(void)
+static struct plugsched_slices derive_slices(void)
 {
-	unsigned int cpus;
+	struct plugsched_slices values;
+	unsigned int i, cpus;
 
 	guard(cpus_read_lock)();
 	guard(preempt)();
@@ -45,24 +69,54 @@ static unsigned int derive_slice(void)
 	fair_sched_class.rq_online(this_rq());
 
 	cpus = num_online_cpus();
+	values = plugsched_slices_get();
+	for (i = 0; i < ARRAY_SIZE(slices); i++)
+		values.ns[i] = mult_frac(values.ns[i], scaling_factor(cpus + extra_cpus),
+					 scaling_factor(cpus));
 
-	return mult_frac(READ_ONCE(sysctl_sched_base_slice), scaling_factor(cpus + extra_cpus),
-			 scaling_factor(cpus));
+	return values;
 }
 
-/* Before a switch to or from this scheduler: is the slice what the running one would derive? */
-void plugsched_derived_prepare(void)
+/* Returns whether any of @live is. */
+static bool note_derived(const struct plugsched_slices *live)
 {
-	unsigned int slice = READ_ONCE(sysctl_sched_base_slice);
+	struct plugsched_slices derived = derive_slices();
+	unsigned int i;
+	bool any = false;
 
-	extra_cpus = 0;
-	slice_is_derived = derive_slice() == slice;
-	if (!slice_is_derived && num_online_cpus() < num_possible_cpus()) {
-		extra_cpus = 1;
-		slice_is_derived = derive_slice() == slice;
+	for (i = 0; i < ARRAY_SIZE(slices); i++) {
+		is_derived[i] = derived.ns[i] == live->ns[i];
+		any |= is_derived[i];
 	}
 
-	WRITE_ONCE(sysctl_sched_base_slice, slice);
+	return any;
+}
+
+/* Before a switch to or from this scheduler: which slices are what the running one would derive? */
+void plugsched_derived_prepare(void)
+{
+	struct plugsched_slices live = plugsched_slices_get();
+
+	extra_cpus = 0;
+	if (!note_derived(&live) && num_online_cpus() < num_possible_cpus()) {
+		extra_cpus = 1;
+		note_derived(&live);
+	}
+
+	plugsched_slices_set(live);
+}
+
+static void update_slices(void)
+{
+	struct plugsched_slices live = plugsched_slices_get(), derived = derive_slices();
+	unsigned int i;
+
+	for (i = 0; i < ARRAY_SIZE(slices); i++) {
+		if (is_derived[i])
+			live.ns[i] = derived.ns[i];
+	}
+
+	plugsched_slices_set(live);
 }
 
 static void reweigh_tasks(void)
@@ -84,8 +138,7 @@ static void reweigh_tasks(void)
 /* After a switch to or from this scheduler. */
 void plugsched_derived_update(void)
 {
-	if (slice_is_derived)
-		WRITE_ONCE(sysctl_sched_base_slice, derive_slice());
+	update_slices();
 	if (!plugsched_weighs_tasks)
 		return;
 

@@ -12,7 +12,7 @@
 /* After a switch to or from this scheduler, and after its hook, which may set what they go by. */
 void plugsched_domains_rebuild(void)
 {
-	unsigned int slice = READ_ONCE(sysctl_sched_base_slice);
+	struct plugsched_slices slices = plugsched_slices_get();
 
 	if (!plugsched_builds_domains)
 		return;
@@ -26,6 +26,6 @@ void plugsched_domains_rebuild(void)
 
 	rebuild_sched_domains();
 
-	/* Attaching a run queue to its new root domain has reset this tunable. */
-	WRITE_ONCE(sysctl_sched_base_slice, slice);
+	/* Attaching a run queue to its new root domain has reset these tunables. */
+	plugsched_slices_set(slices);
 }

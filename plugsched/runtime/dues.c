@@ -76,7 +76,7 @@ static unsigned int fraction(u64 part, u64 whole)
 
 static bool is_preferred(struct task_struct *p)
 {
-	return rt_or_dl_task(p) || p->dl_server;
+	return rt_or_dl_task(p) || compat_is_served(p);
 }
 
 /* Account for the time up to now, from which on @cpu runs @next. */
@@ -127,7 +127,7 @@ static void find_first(struct rq *rq, struct usage *usage)
 	struct task_struct *p;
 
 	/* The fair server ranks as a deadline task, and may pick a task with a key. */
-	if (node == &rq->fair_server.rb_node) {
+	if (node && compat_is_server(rb_entry(node, struct sched_dl_entity, rb_node))) {
 		usage->first = NULL;
 		usage->first_prio = MAX_DL_PRIO - 1;
 		usage->first_keyed = true;
@@ -194,10 +194,9 @@ static bool is_outranked(struct task_struct *p, int cpu)
  */
 static unsigned int class_share(struct task_struct *p, int cpu)
 {
-	struct sched_dl_entity *server = &cpu_rq(cpu)->fair_server;
 	unsigned int open = WHOLE, left, promised = 0;
 	enum kind excluding = has_key(p) ? PREFERRED : KEYED;
-	u64 runtime = READ_ONCE(server->dl_runtime);
+	u64 runtime = compat_fair_runtime(cpu_rq(cpu));
 	int sibling;
 
 	for_each_cpu(sibling, core_of(cpu)) {
@@ -207,7 +206,7 @@ static unsigned int class_share(struct task_struct *p, int cpu)
 
 	left = open - min(open, per_cpu_ptr(usages, cpu)->share[URGENT]);
 	if (runtime)
-		promised = (u64)open * fraction(runtime, READ_ONCE(server->dl_period)) / WHOLE;
+		promised = (u64)open * fraction(runtime, compat_fair_period(cpu_rq(cpu))) / WHOLE;
 
 	return (left + promised) / 2;
 }
@@ -256,8 +255,8 @@ static unsigned long siblings_load(int cpu)
 /* How long the other fair tasks may run for between two turns of @p. */
 static u64 round_ns(struct task_struct *p, int cpu)
 {
-	u64 slice = p->se.custom_slice ? min_t(u64, p->se.slice, MAX_SLICE_NS) : 0;
-	u64 round = max_t(u64, slice, sysctl_sched_base_slice) + TICK_NSEC;
+	u64 slice = min_t(u64, compat_custom_slice(p), MAX_SLICE_NS);
+	u64 round = max_t(u64, slice, plugsched_slices_get().ns[0]) + TICK_NSEC;
 	struct sched_entity *se;
 
 	for (se = &p->se; se; se = parent_of(se)) {
@@ -275,7 +274,7 @@ static u64 round_ns(struct task_struct *p, int cpu)
 	}
 
 	/* Its turn may come just as another task's slice begins, or as the server's budget ends. */
-	return round + MAX_SLICE_NS + READ_ONCE(cpu_rq(cpu)->fair_server.dl_runtime);
+	return round + MAX_SLICE_NS + compat_fair_runtime(cpu_rq(cpu));
 }
 
 /*
@@ -287,7 +286,7 @@ u64 plugsched_due_ns(struct task_struct *p)
 	int cpu = task_cpu(p);
 	unsigned int share;
 
-	if (dl_task(p) && p->dl.dl_throttled)
+	if (dl_task(p) ? p->dl.dl_throttled : rt_task(p) && compat_rt_is_throttled(cpu_rq(cpu)))
 		return PLUGSCHED_FOR_EVER;
 	if (rt_or_dl_task(p))
 		return is_outranked(p, cpu) ? PLUGSCHED_FOR_EVER : TICK_NSEC;

@@ -10,9 +10,9 @@
 #ifdef CONFIG_SCHED_CLASS_EXT
 static bool change_state(int from, int to)
 {
-	guard(mutex)(&scx_ops_enable_mutex);
+	guard(mutex)(&scx_enable_mutex);
 
-	return atomic_try_cmpxchg(&scx_ops_enable_state_var, &from, to);
+	return atomic_try_cmpxchg(&scx_enable_state_var, &from, to);
 }
 
 int plugsched_ext_exclude(struct plugsched_switch *sw)
@@ -20,7 +20,7 @@ int plugsched_ext_exclude(struct plugsched_switch *sw)
 	if (change_state(plugsched_scx_disabled, plugsched_scx_disabling))
 		return 0;
 
-	strscpy(sw->last.obstacle, "a sched_ext scheduler is attached; stop it first");
+	plugsched_obstacle(sw, "a sched_ext scheduler is attached; stop it first");
 
 	return -ETXTBSY;
 }

@@ -19,7 +19,7 @@ static void set_key(struct static_key *key, bool on)
 		static_key_disable_cpuslocked(key);
 }
 
-#ifdef CONFIG_SCHED_DEBUG
+#if COMPAT_HAS_FEATURE_KEYS
 /* By the byte, since @bits has 32 or 64 of them. */
 static void set_feature(void *bits, struct static_key *keys, unsigned int i, bool on)
 {

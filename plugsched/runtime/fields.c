@@ -120,8 +120,8 @@ static int attach_group(struct task_group *tg)
 	int cpu, err = attach_reserved(PLUGSCHED_GROUP, tg);
 
 	for_each_possible_cpu(cpu) {
-		err = err ?: attach_reserved(PLUGSCHED_QUEUE, tg->cfs_rq[cpu]) ?:
-			     attach_reserved(PLUGSCHED_ENTITY, tg->se[cpu]);
+		err = err ?: attach_reserved(PLUGSCHED_QUEUE, compat_group_queue(tg, cpu)) ?:
+			     attach_reserved(PLUGSCHED_ENTITY, compat_group_entity(tg, cpu));
 	}
 
 	return err;
@@ -143,8 +143,8 @@ static void on_free_group(unsigned long ip, unsigned long parent_ip, struct ftra
 	int cpu;
 
 	for_each_possible_cpu(cpu) {
-		retire(PLUGSCHED_QUEUE, tg->cfs_rq ? tg->cfs_rq[cpu] : NULL);
-		retire(PLUGSCHED_ENTITY, tg->se ? tg->se[cpu] : NULL);
+		retire(PLUGSCHED_QUEUE, compat_group_queue(tg, cpu));
+		retire(PLUGSCHED_ENTITY, compat_group_entity(tg, cpu));
 	}
 	retire(PLUGSCHED_GROUP, tg);
 }

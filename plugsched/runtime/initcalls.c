@@ -106,10 +106,19 @@ struct dentry *plugsched_debugfs_create_dir(const char *name, struct dentry *par
 	return note_dentry(debugfs_create_dir(name, parent));
 }
 
+struct dentry *plugsched_debugfs_create_file_full(const char *name, umode_t mode,
+						  struct dentry *parent, void *data,
+						  const void *aux,
+						  const struct file_operations *fops)
+{
+	return note_dentry(debugfs_create_file_full(name, mode, parent, data, aux,
+						    fops ? own(fops) : NULL));
+}
+
 struct dentry *plugsched_debugfs_create_file(const char *name, umode_t mode, struct dentry *parent,
 					     void *data, const struct file_operations *fops)
 {
-	return note_dentry(debugfs_create_file(name, mode, parent, data, fops ? own(fops) : NULL));
+	return plugsched_debugfs_create_file_full(name, mode, parent, data, NULL, fops);
 }
 
 /* The kernel's functions return nothing. A file of that name that was there before is not ours. */

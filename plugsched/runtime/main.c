@@ -76,7 +76,7 @@ static ssize_t report_show(struct kobject *kobj, struct kobj_attribute *attr, ch
 }
 
 /* Binary, because it is longer than a page. */
-static ssize_t functions_read(struct file *file, struct kobject *kobj, struct bin_attribute *attr,
+static ssize_t functions_read(struct file *file, struct kobject *kobj, compat_bin_attribute *attr,
 			      char *buf, loff_t offset, size_t count)
 {
 	return memory_read_from_buffer(buf, count, &offset, plugsched_functions,
@@ -94,7 +94,7 @@ static const struct attribute_group group = {
 	.attrs		= (struct attribute *[]){
 		&enabled_attr.attr, &trial_attr.attr, &pause_ns_attr.attr, &report_attr.attr, NULL
 	},
-	.bin_attrs	= (struct bin_attribute *[]){ &bin_attr_functions, NULL },
+	.bin_attrs	= (compat_bin_attribute *[]){ &bin_attr_functions, NULL },
 };
 
 /* Livepatch relocations carry no checksums, and the tables hold bare offsets. */

@@ -114,7 +114,7 @@ int plugsched_pause(struct plugsched_switch *sw)
 	if (sw->from)
 		err = sw->from->check_restore();
 	if (err)
-		strscpy(sw->last.obstacle, "a JMP was overwritten; see the kernel log");
+		plugsched_obstacle(sw, "a JMP was overwritten; see the kernel log");
 	else
 		err = stop_machine_cpuslocked(run_phases, &pause, cpu_online_mask);
 
@@ -123,7 +123,7 @@ int plugsched_pause(struct plugsched_switch *sw)
 	cpus_read_unlock();
 
 	if (err == -ENOMEM)
-		strscpy(sw->last.obstacle, "there is no memory for the new fields");
+		plugsched_obstacle(sw, "there is no memory for the new fields");
 	if (!err && sw->enter)
 		plugsched_probes_forbid();
 

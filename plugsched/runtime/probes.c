@@ -109,6 +109,16 @@ void plugsched_probes_warn(void)
 	}
 }
 
+/*
+ * extract.py has the module's __schedule() report its end through this. If it is
+ * about to switch, that end is still to come, in vmlinux's lower half.
+ */
+notrace void plugsched_trace_exit(void *data, bool is_switch)
+{
+	if (!is_switch)
+		compat_trace_sched_exit(data);
+}
+
 static bool is_changed(void *function)
 {
 	unsigned int i;

@@ -20,7 +20,8 @@
  * last stretch of their exit. @fn may dequeue its task.
  *
  * rq->cfs_tasks includes throttled and delayed tasks. A throttled deadline task
- * is in no queue, and its timer enqueues it with the scheduler of that moment.
+ * is in no queue, and its timer enqueues it with the scheduler of that moment. The
+ * same goes for a fair task on the limbo list of a throttled group, in Linux 7.
  *
  * All CPUs are stopped, and each changes only its own queue: no lock is needed.
  */
@@ -35,7 +36,7 @@ void plugsched_visit_queued(void (*fn)(struct task_struct *p, void *arg), void *
 		struct sched_dl_entity *dl_se = rb_entry(node, struct sched_dl_entity, rb_node);
 
 		node = rb_next(node);
-		if (!dl_se->dl_server)
+		if (!compat_is_server(dl_se))
 			fn(container_of(dl_se, struct task_struct, dl), arg);
 	}
 
@@ -60,16 +61,8 @@ static void dequeue_delayed_groups(struct rq *rq)
 	guard(rcu)();
 
 	list_for_each_entry_rcu(tg, &task_groups, list) {
-		struct cfs_rq *cfs_rq = tg->cfs_rq[cpu_of(rq)];
-
-		while (cfs_rq->nr_running) {
-			struct sched_entity *se = __pick_first_entity(cfs_rq);
-
-			if (WARN_ON_ONCE(!se || !se->sched_delayed))
-				break;
-
-			dequeue_entities(rq, se, DEQUEUE_SLEEP | DEQUEUE_DELAYED);
-		}
+		while (compat_dequeue_delayed_group(rq, compat_group_queue(tg, cpu_of(rq))))
+			;
 	}
 #endif
 }
@@ -77,7 +70,7 @@ static void dequeue_delayed_groups(struct rq *rq)
 /* A dequeued task has no use for se.group_node, so nothing is allocated. */
 static void dequeue_one(struct task_struct *p, void *tasks)
 {
-	dequeue_task(this_rq(), p, DEQUEUE_FLAGS);
+	compat_dequeue_task(this_rq(), p, DEQUEUE_FLAGS);
 	list_add(&p->se.group_node, tasks);
 }
 
@@ -91,10 +84,7 @@ unsigned int plugsched_dequeue_all(struct list_head *tasks)
 	update_rq_clock(rq);
 	plugsched_visit_queued(dequeue_one, tasks);
 	dequeue_delayed_groups(rq);
-
-	/* The first fair task to come back starts it again. */
-	if (!RB_EMPTY_NODE(&rq->fair_server.rb_node))
-		dl_server_stop(&rq->fair_server);
+	compat_stop_servers(rq);
 
 	WARN_ON_ONCE(rq->nr_running != 1);
 
@@ -115,6 +105,8 @@ void plugsched_enqueue_all(struct list_head *tasks)
 	update_rq_clock(rq);
 	list_for_each_entry_safe(p, next, tasks, se.group_node) {
 		list_del_init(&p->se.group_node);
-		enqueue_task(rq, p, ENQUEUE_FLAGS);
+		compat_enqueue_task(rq, p, ENQUEUE_FLAGS);
 	}
+
+	compat_settle_weights(rq);
 }

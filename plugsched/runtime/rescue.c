@@ -70,7 +70,7 @@ static void lend(struct loan *loan)
 		.sched_policy	= p->policy,
 		.sched_priority	= p->rt_priority,
 		.sched_flags	= p->sched_reset_on_fork ? SCHED_FLAG_RESET_ON_FORK : 0,
-		.sched_runtime	= p->se.custom_slice ? p->se.slice : 0,
+		.sched_runtime	= compat_custom_slice(p),
 	};
 	loan->switches = p->nvcsw + p->nivcsw;
 

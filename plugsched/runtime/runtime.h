@@ -7,6 +7,7 @@
 #include <linux/sched.h>
 #include <asm/sections.h>
 
+#include "compat.h"
 #include "shared.h"
 #include "target.h"
 #include "vmlinux.h"
@@ -55,6 +56,11 @@ struct plugsched_switch {
 static inline void *plugsched_address(u32 offset)
 {
 	return _text + offset;
+}
+
+static inline void plugsched_obstacle(struct plugsched_switch *sw, const char *text)
+{
+	strscpy(sw->last.obstacle, text, sizeof(sw->last.obstacle));
 }
 
 /* A task names itself, and must not add lines to a report. */
@@ -113,6 +119,12 @@ void plugsched_key_enable_cpuslocked(struct static_key *key);
 void plugsched_key_disable_cpuslocked(struct static_key *key);
 
 /* derived.c */
+struct plugsched_slices {
+	unsigned int	ns[3];
+};
+
+struct plugsched_slices plugsched_slices_get(void);
+void plugsched_slices_set(struct plugsched_slices values);
 void plugsched_derived_prepare(void);
 void plugsched_derived_update(void);
 
@@ -132,6 +144,10 @@ void plugsched_register_sysctl_init(const char *path, struct ctl_table *table, c
 struct dentry *plugsched_debugfs_create_dir(const char *name, struct dentry *parent);
 struct dentry *plugsched_debugfs_create_file(const char *name, umode_t mode, struct dentry *parent,
 					     void *data, const struct file_operations *fops);
+struct dentry *plugsched_debugfs_create_file_full(const char *name, umode_t mode,
+						  struct dentry *parent, void *data,
+						  const void *aux,
+						  const struct file_operations *fops);
 
 /* queues.c */
 void plugsched_visit_queued(void (*fn)(struct task_struct *p, void *arg), void *arg);
@@ -157,6 +173,7 @@ int plugsched_probes_check(struct plugsched_switch *sw);
 void plugsched_probes_warn(void);
 void plugsched_probes_forbid(void);
 void plugsched_probes_allow(void);
+void plugsched_trace_exit(void *data, bool is_switch);
 
 /* fixups.c */
 void plugsched_fixups_apply(void);

@@ -239,7 +239,7 @@ void plugsched_stacks_inspect(struct plugsched_switch *sw)
 	unsigned int index;
 
 	if (plugsched_stacks_overflowed() && !atomic_xchg(&sw->last.blocked, 1))
-		strscpy(sw->last.obstacle, "tasks are born faster than they can be inspected");
+		plugsched_obstacle(sw, "tasks are born faster than they can be inspected");
 
 	plugsched_visit_queued(inspect_exiting, sw);
 

@@ -97,7 +97,7 @@ static int prepare(size_t *size, size_t wanted)
 	return 0;
 }
 
-static void on_new_task(void *data, struct task_struct *p, unsigned long clone_flags)
+static void on_new_task(void *data, struct task_struct *p, compat_clone_flags clone_flags)
 {
 	attach(p, task_size);
 }

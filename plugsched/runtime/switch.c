@@ -78,15 +78,15 @@ static struct plugsched_scheduler self = {
 /*
  * With full preemption, a waker is preempted right where the scheduler enables
  * preemption again, so under load some task always waits inside it. Those tasks
- * drain once preemption is voluntary. Returns whether it was full before.
+ * drain once preemption is voluntary or lazy. Returns whether it was full before.
  */
 static bool set_full_preemption(bool full)
 {
 #ifdef CONFIG_PREEMPT_DYNAMIC
 	bool was_full = preempt_model_full();
 
-	if (full ? preempt_model_voluntary() : was_full)
-		sched_dynamic_update(sched_dynamic_mode(full ? "full" : "voluntary"));
+	if (full ? compat_preemption_is_calm() : was_full)
+		sched_dynamic_update(sched_dynamic_mode(full ? "full" : COMPAT_CALM_PREEMPTION));
 
 	return was_full;
 #else
@@ -114,8 +114,13 @@ static int pause_until(struct plugsched_switch *sw, unsigned long deadline)
 
 		/* Preparing takes RCU grace periods, but the suspects pile up without it. */
 		while (may_retry(err = plugsched_pause(sw), deadline)) {
-			if (sw->tries == TRIES_WITH_PREEMPTION)
+			if (sw->tries == TRIES_WITH_PREEMPTION) {
+				unsigned long start = jiffies;
+
+				/* Under load that is slow, and would leave no time to profit. */
 				was_full = set_full_preemption(false);
+				deadline += jiffies - start;
+			}
 
 			msleep_interruptible(min(10 * sw->tries, MAX_BACKOFF_MS));
 			if (sw->tries % TRIES_PER_PREPARATION == 0 || plugsched_stacks_overflowed())
@@ -145,7 +150,7 @@ static int enter(struct plugsched_switch *sw, unsigned long deadline)
 
 	err = plugsched_fields_attach();
 	if (err) {
-		strscpy(sw->last.obstacle, "the objects that exist cannot be given the new fields");
+		plugsched_obstacle(sw, "the objects that exist cannot be given the new fields");
 		goto detach;
 	}
 
@@ -154,7 +159,7 @@ static int enter(struct plugsched_switch *sw, unsigned long deadline)
 
 	err = plugsched_setup();
 	if (err) {
-		strscpy(sw->last.obstacle, "plugsched_setup() failed");
+		plugsched_obstacle(sw, "plugsched_setup() failed");
 		err = err < 0 && err != -EBUSY ? err : -EINVAL;
 		plugsched_state_release();
 		goto detach;
@@ -180,7 +185,7 @@ static int switch_recorded(struct plugsched_switch *sw, struct plugsched_record 
 	int err;
 
 	if (record->version > PLUGSCHED_VERSION) {
-		strscpy(sw->last.obstacle, "a newer plugsched's module runs; roll it back first");
+		plugsched_obstacle(sw, "a newer plugsched's module runs; roll it back first");
 		return -EPROTO;
 	}
 

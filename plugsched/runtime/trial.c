@@ -251,7 +251,7 @@ static int switch_on_trial(void)
 		return -EALREADY;
 
 	trial.fallback = plugsched_get_resumable(&trial.resume);
-	strscpy(trial.fallback_name, trial.fallback ? trial.fallback->name : "");
+	strscpy(trial.fallback_name, trial.fallback ? trial.fallback->name : "", MODULE_NAME_LEN);
 
 	/* No other switch can find it so: the mutex is held until this one is over. */
 	WRITE_ONCE(trial.state, TRIAL_ARMED);

@@ -113,7 +113,8 @@ bool plugsched_unwind(struct task_struct *p, bool (*fn)(void *arg, unsigned long
 		if (!unwind_get_return_address(&state) || !fn(arg, state.ip))
 			return false;
 
-		unwind_next_frame(&state);
+		if (!compat_unwind_next_frame(&state))
+			return false;
 	}
 
 	return false;

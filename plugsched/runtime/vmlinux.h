@@ -17,12 +17,7 @@ extern struct list_head klp_patches;
 extern struct mutex kprobe_mutex;
 extern struct list_head kprobe_blacklist;
 
-extern struct mutex scx_ops_enable_mutex;
-extern atomic_t scx_ops_enable_state_var;
-
-struct rq;
-struct sched_entity;
-
-int dequeue_entities(struct rq *rq, struct sched_entity *se, int flags);
+extern struct mutex scx_enable_mutex;
+extern atomic_t scx_enable_state_var;
 
 #endif /* _PLUGSCHED_VMLINUX_H */

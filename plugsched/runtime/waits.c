@@ -46,7 +46,7 @@ static unsigned long advance(unsigned long count, struct task_struct *p,
 /* Without the rq lock. One wrong answer costs or gains a task one scan. */
 static bool is_waiting(struct task_struct *p)
 {
-	return task_on_rq_queued(p) && !READ_ONCE(p->on_cpu) && !READ_ONCE(p->se.sched_delayed);
+	return task_on_rq_queued(p) && !READ_ONCE(p->on_cpu) && !compat_is_delayed(p);
 }
 
 static void visit(struct task_struct *p, const struct plugsched_scan *scan)

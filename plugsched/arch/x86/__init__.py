@@ -25,7 +25,6 @@ class X86:
     fragments = ".altinstr_"
     rewritten_prefixes = ".smp_locks"
     sealed = ".ibt_endbr_seal"
-    no_landing_pad = ".discard.noendbr"
 
     width = staticmethod(code.width)
     is_relative = staticmethod(code.is_relative)

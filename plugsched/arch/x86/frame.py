@@ -1,14 +1,29 @@
 # SPDX-License-Identifier: GPL-2.0
 """Decode the frame of __schedule(), and what it does after the stack switch."""
 
+import re
 from dataclasses import dataclass
 
-from iced_x86 import Decoder, FlowControl, Formatter, FormatterSyntax, Instruction
+from iced_x86 import (
+    Decoder,
+    FlowControl,
+    Formatter,
+    FormatterSyntax,
+    Instruction,
+    InstructionInfoFactory,
+    OpAccess,
+    Register,
+    RegisterExt,
+)
 
 from plugsched.arch.interface import Code, Frame
 
 SWITCH, FINISH = "__switch_to_asm", "finish_task_switch"
-_CANARY = "%gs:0x28"
+_CANARIES = ("%gs:0x28", "%gs:__ref_stack_chk_guard(%rip)", "%gs:__stack_chk_guard(%rip)")
+_CONSTANT = re.compile(r"mov \$(\w+),%\w+")
+# CONFIG_ZERO_CALL_USED_REGS clears these before a return.
+_CLEARING = re.compile(r"xor (%e[acd]x|%e[sd]i|%r(8|9|10|11)d),\1")
+_KEPT = {Register.RBX, Register.RBP, Register.RSP, *range(Register.R12, Register.R15 + 1)}
 _SAVED = ("%rbx", "%rbp", "%r12", "%r13", "%r14", "%r15")
 # GCC negates 128, because -128 fits in a byte.
 _PLAINER = {
@@ -44,6 +59,8 @@ class _Code:
         if symbol and instruction.flow_control == FlowControl.CALL:
             return f"call {symbol}"
         text = self.formatter.format(instruction)
+        if symbol and instruction.is_ip_rel_memory_operand:
+            return re.sub(r"\w+(\(%rip\))?(?=,)", f"{symbol}(%rip)", text, count=1)
         return _PLAINER.get(text, text)
 
     def take(self) -> str:
@@ -67,10 +84,63 @@ class _Code:
         is_branch = mnemonic in ("je", "jne")
         return is_branch and _Code(self.function, failure).peek() == "call __stack_chk_fail"
 
+    def take_event(self) -> str:
+        """Pass over a tracepoint whose arguments are constants. Returns "" if there is none."""
+        start, constants, known = self.offset, [], set()
+        while constant := _CONSTANT.fullmatch(self.peek()):
+            constants.append(constant.group(1))
+            known.add(RegisterExt.full_register(self._decode()[0].op0_register))
+            self.take()
+        if self.offset in self.function.events:
+            name, side = self.function.events[self.offset]
+            self.take()
+            self.peek()
+            if _Code(self.function, side).rejoins(self.offset, frozenset(known)):
+                return f"{name}({', '.join(constants)})"
+        self.offset = start
+        return ""
+
+    def rejoins(self, end: int, known: frozenset[int], steps: int = 64) -> bool:
+        """Whether every way leads to `end`, and uses nothing that the upper half has left behind.
+
+        Of the registers that outlive the switch, only those in `known` have been set since.
+        """
+        for left in reversed(range(steps)):
+            self.peek()
+            if self.offset == end:
+                return True
+            instruction, symbol = self._decode()
+            self.offset, flow = instruction.next_ip, instruction.flow_control
+            if flow == FlowControl.CONDITIONAL_BRANCH and symbol is None:
+                if not _Code(self.function, instruction.near_branch_target).rejoins(
+                    end, known, left
+                ):
+                    return False
+            elif flow == FlowControl.NEXT:
+                uses = InstructionInfoFactory().info(instruction).used_registers()
+                written = {
+                    RegisterExt.full_register(use.register)
+                    for use in uses
+                    if use.access == OpAccess.WRITE and RegisterExt.size(use.register) >= 4
+                }
+                read = {
+                    RegisterExt.full_register(use.register)
+                    for use in uses
+                    if use.access != OpAccess.WRITE
+                }
+                if not known.issuperset(read & _KEPT) or Register.RSP in written:
+                    return False
+                known |= written
+            elif flow != FlowControl.CALL:
+                return False
+        return False
+
 
 @dataclass(frozen=True)
 class _LowerHalf:
     switch: int
+    event: str
+    guard: str  # where the canary's value comes from
     canary: str | None  # its slot in the frame
     release: str | None  # the instruction that frees the locals
     pops: tuple[str, ...]
@@ -83,20 +153,26 @@ def _lower_half(function: Code, switch: int) -> _LowerHalf | str:
         if (found := code.take()) != expected:
             return found
 
+    event, guard = code.take_event(), ""
     canary = code.take_operand("mov ", "),%rax")
     if canary is not None:
         if not canary.endswith(("(%rbp", "(%rsp")):
             return f"mov {canary}),%rax"
-        if (found := code.take()) != f"sub {_CANARY},%rax" or not code.take_check():
+        found = code.take()
+        guard = found.removeprefix("sub ").removesuffix(",%rax")
+        if guard not in _CANARIES or not code.take_check():
             return found
     is_release = code.peek().startswith(("add $", "lea ")) and code.peek().endswith(",%rsp")
     release = code.take() if is_release else None
     pops = []
     while register := code.take_operand("pop "):
         pops.append(register)
+    while _CLEARING.fullmatch(code.peek()):
+        code.take()
     if code.peek() != "ret":
         return code.peek()
-    return _LowerHalf(switch - function.start, canary and f"{canary})", release, tuple(pops))
+    slot = canary and f"{canary})"
+    return _LowerHalf(switch - function.start, event, guard, slot, release, tuple(pops))
 
 
 def _prologue(function: Code) -> list[str]:
@@ -108,9 +184,11 @@ def _prologue(function: Code) -> list[str]:
     return found
 
 
-def lower_half_problem(schedule: Code, switch: int) -> str | None:
+def lower_half_problem(schedule: Code, switch: int, event: str = "") -> str | None:
     half = _lower_half(schedule, switch)
-    return half if isinstance(half, str) else None
+    if isinstance(half, str):
+        return half
+    return None if half.event == event else half.event or f"no {event}"
 
 
 def decode(schedule: Code, switch: int) -> Frame | str:
@@ -119,8 +197,8 @@ def decode(schedule: Code, switch: int) -> Frame | str:
         return f"it has '{half}' after the stack switch"
     if not _builds(prologue, half):
         return f"it builds its frame with '{'; '.join(prologue)}'"
-    canary = (f"mov {_CANARY},%rax", f"mov %rax,{half.canary}") if half.canary else ()
-    return Frame((*prologue, *canary), half.switch)
+    canary = (f"mov {half.guard},%rax", f"mov %rax,{half.canary}") if half.canary else ()
+    return Frame((*prologue, *canary), half.switch, half.event)
 
 
 def _builds(prologue: list[str], half: _LowerHalf) -> bool:

@@ -11,6 +11,10 @@ cpp_callbacks compilers; // which go on being called
 
 bool in_scope(const char *file)
 {
+	// Newer Kbuilds run the compiler in that directory, and give it relative names.
+	if (file && *file != '/' && *file != '<')
+		return *main_input_filename != '/';
+
 	return file && !strncmp(file, scope.c_str(), scope.size());
 }
 
