@@ -3,7 +3,10 @@
 #ifndef KERNEL_TYPES_H
 #define KERNEL_TYPES_H
 
-#define TIF_NEED_RESCHED	3	/* on x86-64 */
+extern int LINUX_KERNEL_VERSION __kconfig;
+
+/* x86 has had the generic bits since 6.18. */
+#define TIF_NEED_RESCHED	(KERNEL_VERSION(6, 18, 0) > LINUX_KERNEL_VERSION ? 3 : 4)
 #define PF_EXITING		0x00000004
 #define PF_USER_WORKER		0x00004000
 #define PF_KTHREAD		0x00200000
