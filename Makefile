@@ -26,6 +26,7 @@ Variables:
   KCONFIG=FILE          kernel, run, packages: start from this configuration
   FLAVOUR=lockdep       kernel, run: the kernel with lock checking, at build/kernel-lockdep/
   FLAVOUR=torture       kernel, run: the same with KASAN and UBSAN, at build/kernel-torture/
+  FLAVOUR=hardened      kernel, run: with Ubuntu's hardening, at build/kernel-hardened/
   FLAVOUR=unpatched     kernel, run: the default one without the series, at build/kernel-unpatched/
   MACHINE='OPTIONS'     run: the guest, such as '--nodes 2 --cores 4 --threads 2 --file x.ko'
   TESTS='OPTIONS'       check, test, test-all, postable: options for pytest, such as '-k steal'

@@ -20,6 +20,7 @@ FLAVOURS = {
     "default": [],
     "lockdep": ["lockdep.config"],
     "torture": ["lockdep.config", "torture.config"],
+    "hardened": ["hardened.config"],
     "unpatched": ["unpatched.config"],
 }
 # The series only fills a hole in task_struct here, which changes no instruction. Keeping it

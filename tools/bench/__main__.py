@@ -29,7 +29,8 @@ from .context import Bench, HostBench
 BENCHMARKS = {
     function.__name__: function
     for function in (
-        *(swap.pause, swap.cost, fields.fields, swap.busy, swap.build, server.server),
+        *(swap.pause, swap.cost, fields.fields, swap.insmod, swap.busy, swap.build),
+        server.server,
         *(examples.batch, examples.bvt, examples.tiny, examples.crossings),
         *(overhead.overhead, overhead.search),
         *(steal.missed, steal.caches, steal.example, steal.throughput, steal.features),
@@ -41,6 +42,7 @@ BENCHMARKS = {
 ONLY_IN_GUESTS = (
     "cost",
     "fields",
+    "insmod",
     "busy",
     "build",
     "tiny",

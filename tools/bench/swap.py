@@ -111,6 +111,24 @@ def cost(bench: Bench) -> Iterator[Figure]:
     yield from (ours, theirs, ours.over(theirs, at_most=1.02))
 
 
+def insmod(bench: Bench) -> Iterator[Figure]:
+    """How long insmod takes on each series, without the switch."""
+    figures = {}
+    for kernel in ("stock", "linux6.1", "linux7.3"):
+        files, samples = [bench.unedited(kernel)], []
+        with bench.boot(kernel, name="bench-insmod", files=files) as guest:
+            module, unit = Module(guest, "unedited"), time_unit(guest, "ms")
+            for _ in range(SWITCHES + 1):
+                started = time.monotonic()
+                module.load("enable=0")
+                samples.append(1000 * (time.monotonic() - started))
+                module.remove()
+        name = f"Linux {kernels.STOCK[kernel][2]}"
+        figures[kernel] = Figure.median_of(name, samples[1:], unit)
+    yield from figures.values()
+    yield figures["linux6.1"].over(figures["stock"], at_most=2)
+
+
 def busy(bench: Bench) -> Iterator[Figure]:
     """How many loads and rollbacks fail under each kind of load and preemption."""
     failed = total = 0

@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The test schedulers, as edits that find their place in any 6.12.y source, patched or not."""
+"""The test schedulers, as edits that find their place in any 6.12.y source, patched or not.
+
+Those that the tests of a swap use find it in the other series too.
+"""
 
 import re
 import shutil
@@ -10,21 +13,22 @@ from plugsched.edit.linux import Linux
 
 MODULES = Path(__file__).with_name("modules")
 
-# One function from each part of the scheduler that must be editable.
+# One function from each part of the scheduler that must be editable, by each name that it has had.
 WITNESSED = {
-    "fair": ("fair.c", "enqueue_task_fair"),
-    "real-time": ("rt.c", "enqueue_task_rt"),
-    "deadline": ("deadline.c", "enqueue_task_dl"),
-    "stop": ("stop_task.c", "enqueue_task_stop"),
-    "idle": ("idle.c", "set_next_task_idle"),
-    "PELT": ("pelt.c", "__update_load_avg_se"),
-    "load balancing": ("fair.c", "sched_balance_rq"),
-    "wakeup": ("core.c", "try_to_wake_up"),
-    "tick": ("core.c", "sched_tick"),
-    "cgroup handlers": ("core.c", "cpu_weight_write_u64"),
-    "topology": ("topology.c", "build_sched_domains"),
-    "__schedule": ("core.c", "__schedule"),
+    "fair": ("enqueue_task_fair",),
+    "real-time": ("enqueue_task_rt",),
+    "deadline": ("enqueue_task_dl",),
+    "stop": ("enqueue_task_stop",),
+    "idle": ("set_next_task_idle",),
+    "PELT": ("__update_load_avg_se",),
+    "load balancing": ("sched_balance_rq", "load_balance"),
+    "wakeup": ("try_to_wake_up",),
+    "tick": ("sched_tick", "scheduler_tick"),
+    "cgroup handlers": ("cpu_weight_write_u64",),
+    "topology": ("build_sched_domains",),
+    "__schedule": ("__schedule",),
 }
+_EARLY_INCLUDE = '#include "cpudeadline.h"\n'  # of sched.h
 
 
 @dataclass(frozen=True)
@@ -49,11 +53,18 @@ class Source:
         with (self.directory / file).open("a") as stream:
             stream.write(f"\n{text}\n")
 
+    def _heads(self, file: str, function: str) -> set[str]:
+        head = rf"^(?:\w[^\n;]*\b)?{re.escape(function)}[(,][^;{{}}]*\n{{\n"
+        return set(re.findall(head, (self.directory / file).read_text(), re.MULTILINE))
+
+    def definitions(self, *functions: str) -> list[tuple[str, str]]:
+        """The file and the name of those among the functions that this series has."""
+        files = sorted(path.name for path in self.directory.glob("*.c"))
+        return [(file, name) for name in functions for file in files if self._heads(file, name)]
+
     def start_with(self, file: str, function: str, code: str) -> None:
         """Put code first in each definition of a function."""
-        head = rf"^(?:\w[^\n;]*\b)?{re.escape(function)}[(,][^;{{}}]*\n{{\n"
-        text = (self.directory / file).read_text()
-        heads = set(re.findall(head, text, re.MULTILINE))
+        heads = self._heads(file, function)
         assert heads, f"{file} does not define {function}"
         for found in heads:
             self.replace(file, f"\n{found}", f"\n{found}\t{code}\n")
@@ -70,39 +81,44 @@ def comments(source: Source) -> None:
 
 
 def witness(source: Source) -> None:
-    source.add("witness.c", "witness.h")
+    source.add("witness.c", "witness.h", "series.h")
     source.append("Makefile", "obj-y += witness.o")
-    source.replace("sched.h", '#include "ext.h"\n', '#include "ext.h"\n#include "witness.h"\n')
-    for site, (file, function) in enumerate(WITNESSED.values()):
-        source.start_with(file, function, f"witness_hit({site});")
+    source.replace("sched.h", _EARLY_INCLUDE, f'{_EARLY_INCLUDE}#include "witness.h"\n')
+    for site, names in enumerate(WITNESSED.values()):
+        source.start_with(*source.definitions(*names)[0], f"witness_hit({site});")
     source.start_with("fair.c", "task_tick_fair", "witness_tick(curr);")
-    source.start_with(
-        "syscalls.c", "sched_get_priority_min", "witness_wait(); if (policy) return 5;"
-    )
+    (place,) = source.definitions("sched_get_priority_min")
+    source.start_with(*place, "witness_wait(); if (policy) return 5;")
 
 
 def ring(source: Source) -> None:
-    source.add("ring.h")
-    marker = "static inline void __min_vruntime_update("
-    source.replace("fair.c", marker, f'#include "ring.h"\n\n{marker}')
-    for function, code in {
-        "__enqueue_entity": "avg_vruntime_add(cfs_rq, se); ring_add(cfs_rq, se); return;",
-        "__dequeue_entity": "ring_del(cfs_rq, se); avg_vruntime_sub(cfs_rq, se); return;",
+    source.add("ring.h", "series.h")
+    marker = "\trb_entry((node), struct sched_entity, run_node)\n"
+    source.replace("fair.c", marker, f'{marker}#include "ring.h"\n')
+    # EEVDF keeps a sum over the queue, and CFS looks beyond the first entity.
+    sums = source.definitions("avg_vruntime_add", "sum_w_vruntime_add")
+    add = f"{sums[0][1]}(cfs_rq, se);" if sums else ""
+    changes = {
+        "__enqueue_entity": f"{add} ring_add(cfs_rq, se); return;",
+        "__dequeue_entity": f"ring_del(cfs_rq, se); {add.replace('_add', '_sub')} return;",
         "__pick_root_entity": "return __pick_first_entity(cfs_rq);",
         "pick_eevdf": "return ring_pick(cfs_rq);",
-    }.items():
-        source.start_with("fair.c", function, code)
-    source.replace("fair.c", "min_vruntime_cb_propagate(&se->run_node, NULL);", "{ }")
+        "__pick_next_entity": "return NULL;",
+    }
+    for file, function in source.definitions(*changes):
+        source.start_with(file, function, changes[function])
+    if source.definitions("dequeue_entities"):
+        source.replace("fair.c", "min_vruntime_cb_propagate(&se->run_node, NULL);", "{ }")
 
 
 def starve(source: Source) -> None:
     """After 'chrt -m', no fair task runs again, and that chrt is inside the module for good."""
-    source.replace("sched.h", '#include "ext.h"\n', '#include "ext.h"\nextern bool starving;\n')
+    source.replace("sched.h", _EARLY_INCLUDE, f"{_EARLY_INCLUDE}extern bool starving;\n")
     source.append("fair.c", "bool starving;")
-    for function in ("pick_task_fair", "pick_next_task_fair"):
-        source.start_with("fair.c", function, "if (starving) return NULL;")
+    for place in source.definitions("pick_task_fair", "pick_next_task_fair"):
+        source.start_with(*place, "if (starving) return NULL;")
     trap = "if (!policy) { starving = true; schedule_timeout_uninterruptible(2); }"
-    source.start_with("syscalls.c", "sched_get_priority_min", trap)
+    source.start_with(*source.definitions("sched_get_priority_min")[0], trap)
 
 
 def contract(source: Source) -> None:
@@ -141,16 +157,16 @@ def _new_fields(source: Source) -> None:
         (header, "\tstruct rb_node\t\t\trun_node;", "struct list_head listed_node;"),
         (header, "\tu64\t\t\t\twait_start;", "u64 cleared;"),
         ("sched.h", "\tstruct rb_root_cached\ttasks_timeline;", "struct list_head listed;"),
-        ("sched.h", "\tu64\t\t\tnr_switches;", "u64 ticks;"),
+        ("sched.h", "\tu64\t\t\tnr_switches", "u64 ticks;"),
         ("sched.h", "\tstruct task_group\t*parent;", "int serial;"),
         (topology, "\tunsigned long min_interval;", "int width, balanced;"),
         ("sched.h", "\tunsigned int\t\tgroup_weight;", "int mark;"),
     ):
         source.replace(file, before, f"\t{field}\n{before}")
 
-    declarations = "void published_tick(struct rq *rq, struct sched_entity *curr);\n"
+    declarations = "struct rq; void published_tick(struct rq *rq, struct sched_entity *curr);\n"
     declarations += "extern atomic_t published_serials, published_freed;\n"
-    source.replace("sched.h", '#include "ext.h"\n', f'#include "ext.h"\n{declarations}')
+    source.replace("sched.h", _EARLY_INCLUDE, _EARLY_INCLUDE + declarations)
     for function, code in {
         "account_entity_enqueue": "list_add(&se->listed_node, &cfs_rq->listed);",
         "account_entity_dequeue": "list_del(&se->listed_node);",
@@ -165,7 +181,7 @@ def _new_fields(source: Source) -> None:
         "topology.c", "\t\t.busy_factor", "\t\t.width = 10 * sd_weight,\n\t\t.busy_factor"
     )
     source.start_with("topology.c", "init_sched_groups_capacity", "sd->groups->mark += 3;")
-    source.start_with("fair.c", "sched_balance_rq", "sd->balanced = 1;")
+    source.start_with(*source.definitions(*WITNESSED["load balancing"])[0], "sd->balanced = 1;")
 
     forked = "\tp->start_time = ktime_get_ns();\n"
     code = "p->big[4999] = ++p->generation; p->is_odd = !p->is_odd; p->big[0] = p->stats.cleared;"
@@ -179,9 +195,9 @@ def _new_fields(source: Source) -> None:
     source.replace("debug.c", "\tP(se.load.weight);\n", f"\tP(se.load.weight);\n\t{shown}\n")
 
 
-def published(source: Source) -> None:
-    """Some of each thing that patches do when they are written for a rebuilt kernel."""
-    source.add("published.c")
+def grown(source: Source) -> None:
+    """What patches add when they are written for a rebuilt kernel. It fits every series."""
+    source.add("published.c", "series.h")
     source.append("Makefile", "obj-$(CONFIG_SCHED_PUBLISHED) += published.o")
     source.append(source.elsewhere("init/Kconfig"), _PUBLISHED_OPTIONS)
     _new_fields(source)
@@ -198,8 +214,13 @@ def published(source: Source) -> None:
     entry += " .maxlen = sizeof(int), .mode = 0444, .proc_handler = proc_dointvec },"
     source.replace("fair.c", sysctls, f"{sysctls}{entry}\n")
 
-    first = "SCHED_FEAT(PLACE_LAG, true)"
-    source.replace("features.h", first, f"SCHED_FEAT(PUBLISHED, true)\n{first}")
+    early = "SCHED_FEAT(NEXT_BUDDY, "
+    source.replace("features.h", early, f"SCHED_FEAT(PUBLISHED, true)\n{early}")
+
+
+def published(source: Source) -> None:
+    """Some of each thing that such patches do: those additions, and new defaults."""
+    grown(source)
     source.replace("features.h", "SCHED_FEAT(NEXT_BUDDY, false)", "SCHED_FEAT(NEXT_BUDDY, true)")
     source.replace("fair.c", "= 700000ULL;", "= 400000ULL;")
     source.replace("fair.c", "= 500000UL;", "= 300000UL;")

@@ -43,17 +43,22 @@ def patched(flavour: str = "default") -> Kernel:
     return Kernel(flavour, output / "arch/x86/boot/bzImage", ("--kernel-build", output))
 
 
-# Debian's kernels, each by its flavour and, unless that is the host's, its Debian release.
+# Debian's kernels, each by its flavour, its Debian release unless that is the host's, and series.
 STOCK = {
-    "stock": ("cloud-amd64", None),  # it boots fastest
-    "generic": ("amd64", None),
-    "debian13": ("cloud-amd64", "trixie"),
+    "stock": ("cloud-amd64", None, "6.12"),  # it boots fastest
+    "generic": ("amd64", None, "6.12"),
+    "debian13": ("cloud-amd64", "trixie", "6.12"),
+    "linux6.1": ("cloud-amd64", "bookworm", "6.1"),
+    "generic6.1": ("amd64", "bookworm", "6.1"),
+    "linux7.2": ("cloud-amd64", "trixie", "7.2"),
+    "linux7.3": ("cloud-amd64", "trixie", "7.3"),
+    "generic7.3": ("amd64", "trixie", "7.3"),
 }
 
 
 @cache
 def stock(name: str = "stock") -> Kernel:
-    """Debian's newest signed 6.12."""
+    """Debian's newest signed one of that kind."""
     release = debian.releases(*STOCK[name])[-1]
     return Kernel(release, debian.signed_image(release), ("--kernel", release))
 

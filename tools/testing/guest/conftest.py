@@ -4,12 +4,11 @@ from functools import cache, partial
 
 import pytest
 
-from tools.testing import edits, kernels, measure
+from tools.testing import edits, kernels, measure, tiers
 from tools.testing.vm import guest as vm
 from tools.testing.vm.machine import ONE_CORE, Machine
 
-SLOW_KERNELS = ("lockdep", "torture", "unpatched")
-LOCKDEP = pytest.param("lockdep", marks=pytest.mark.slow)
+SLOW_KERNELS = ("lockdep", "torture", "hardened", "unpatched")
 
 
 @pytest.fixture(autouse=True)
@@ -25,7 +24,7 @@ def only_this_tiers_kernels(request, monkeypatch):
     monkeypatch.setattr(kernels, "patched", checked)
 
 
-@pytest.fixture(params=["default", LOCKDEP])
+@pytest.fixture(params=["default", tiers.slow("lockdep")])
 def patched(request):
     """The kernel with the series: plain in 'make test', and with lockdep too in 'make test-all'."""
     return request.param
@@ -51,7 +50,7 @@ def module(workspace):
 
     @cache
     def build(kernel, name):
-        if (kernels.EXAMPLES / name).is_dir():
+        if any(kernels.EXAMPLES.glob(f"{name}*")):
             return workspace(kernel).build_example(name)
         if name == "signed":
             certs = kernels.named(kernel).output / "certs"
@@ -64,7 +63,7 @@ def module(workspace):
     return build
 
 
-@pytest.fixture(params=["stock", LOCKDEP, pytest.param("debian13", marks=pytest.mark.slow)])
+@pytest.fixture(params=tiers.EVERY_SERIES)
 def kernel(request):
     return request.param
 

@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import pytest
 
+from tools.testing import tiers
 from tools.testing.measure import (
     CGROUPS,
     audit,
@@ -12,7 +13,7 @@ from tools.testing.measure import (
     require_isolation,
     start,
 )
-from tools.testing.vm.machine import ONE_CORE
+from tools.testing.vm.machine import LEAKY, ONE_CORE
 
 
 def tenants(report):
@@ -29,8 +30,10 @@ def spinners(root, first, second, seconds=1, kind="spin"):
 
 
 @pytest.mark.timing
-def test_a_stock_kernel_is_found_to_share(boot):
-    with boot("stock", ONE_CORE) as guest:
+@pytest.mark.parametrize("kernel", ["stock", *map(tiers.slow, tiers.OTHER_SERIES)])
+def test_a_stock_kernel_is_found_to_share(boot, kernel):
+    # Linux 6.1 does not see the threads of the emulator's AMD CPU.
+    with boot(kernel, ONE_CORE, accel=LEAKY if kernel == "linux6.1" else None) as guest:
         make_cgroups(guest, "a", "b", "a/x", "a/y")
         report = audit(guest, spinners(CGROUPS, "a/x", "b"))
         assert (report["verdict"], report["tenancy"]) == ("violation", "top-level")

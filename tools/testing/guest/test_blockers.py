@@ -3,6 +3,7 @@
 
 import pytest
 
+from tools.testing import tiers
 from tools.testing.measure import TRACING, start, wait_until
 
 # The callers of a switch are in the first three. Their parents sleep in the last.
@@ -47,6 +48,7 @@ def test_hooked_returns_on_the_callers_path_do_not_block(swap_guest):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("kernel", tiers.WITH_FAIR_SERVER)
 def test_runnable_tasks_are_inspected_beneath_hooked_returns(swap_guest):
     def prepare(priority, command):
         """It waits for SIGCONT, because the witness would hold a later chrt as well."""
@@ -113,6 +115,7 @@ def trial_beside(module, commands, then, server_ms=50):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("kernel", tiers.WITH_FAIR_SERVER)
 def test_a_trial_tells_starvation_from_the_wait_behind_real_time_tasks(swap_guest):
     # Not 'chrt -o', which would spring this scheduler's trap.
     fair, idle, low, hog = (f"taskset 2 chrt {p}" for p in ("-b 0", "-i 0", "-f 10", "-f 50"))

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tools.testing import edits
+from tools.testing import edits, tiers
 from tools.testing.measure import TRACING, Module, start, wait_until
 from tools.testing.state import DEBUG, State
 from tools.testing.vm import guest as vm
@@ -46,6 +46,7 @@ def observe(state):
     }
 
 
+@pytest.mark.parametrize("kernel", tiers.LINUX_6_12)
 def test_before_during_and_after(boot, module, kernel):
     built = module(kernel, "contract")
     said = built.with_suffix(".txt").read_text()
@@ -87,7 +88,7 @@ def test_a_sleeper_on_a_priority_inheriting_mutex_blocks_nothing(boot, module, k
 
         def start_waiter():
             pid = start(guest, "piwait")
-            wait_until(guest, f"grep -q rt_mutex_schedule /proc/{pid}/stack")
+            wait_until(guest, f"grep -q futex_lock_pi /proc/{pid}/stack")
 
         start_waiter()
         ring.load("trap=1 trial=4")

@@ -3,6 +3,7 @@
 
 import pytest
 
+from tools.testing import tiers
 from tools.testing.measure import (
     CGROUPS,
     TRACING,
@@ -56,6 +57,7 @@ def test_bvt(boot, module):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("kernel", tiers.LINUX_6_12)
 def test_tiny(swap_guest):
     with swap_guest("tiny", smt=False) as (guest, tiny):
         make_cgroups(guest, "pair")
@@ -69,8 +71,20 @@ def test_tiny(swap_guest):
         assert share_of_first(guest, pids) == pytest.approx(0.1, abs=0.05)
 
 
-def test_crossings(boot, module):
-    with boot("stock", files=[module("stock", "crossings")]) as guest:
+@pytest.mark.slow
+@pytest.mark.parametrize("kernel", tiers.OTHER_SERIES)
+def test_batch(boot, module, kernel):
+    with boot(kernel, files=[module(kernel, "batch")]) as guest:
+        make_cgroups(guest, "pair")
+        pids = [start(guest, f"taskset 2 chrt -{p} 0 load spin 1", "pair") for p in "bo"]
+        assert share_of_first(guest, pids) == pytest.approx(0.5, abs=0.08)
+        Module(guest, "batch").load()
+        assert share_of_first(guest, pids) == pytest.approx(0.2, abs=0.08)
+
+
+@pytest.mark.parametrize("kernel", ["stock", *map(tiers.slow, tiers.OTHER_SERIES)])
+def test_crossings(boot, module, kernel):
+    with boot(kernel, files=[module(kernel, "crossings")]) as guest:
         make_cgroups(guest, "a", "b")
         Module(guest, "crossings").load()
 

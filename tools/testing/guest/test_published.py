@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from tools.testing import edits
+from tools.testing import edits, tiers
 from tools.testing.kernels import plugsched, try_plugsched
 from tools.testing.measure import CGROUPS, FEATURES, Module, make_cgroups, start, wait_until
 from tools.testing.state import DEBUG
@@ -81,6 +81,7 @@ def check_fields(guest):
     wait_until(guest, f"[ $(sysctl -n kernel.sched_published_freed) -ge {freed + serial} ]")
 
 
+@pytest.mark.parametrize("kernel", tiers.LINUX_6_12)
 def test_before_during_and_after(boot, module, kernel):
     with boot(kernel, files=[module(kernel, "published")]) as guest:
         edit, sleeper = Module(guest, "published"), start_sleeper(guest)
@@ -113,6 +114,22 @@ def test_before_during_and_after(boot, module, kernel):
         edit.remove()
         assert defaults(guest) == UNEDITED | {"bandwidth slice": "4321"}
         guest.run(f"[ ! -e /sys/kernel/debug/published_booted -a ! -e {CGROUPS}/old/cpu.serial ]")
+        guest.must_fail("sysctl kernel.sched_published_serials", "unknown key")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kernel", tiers.OTHER_SERIES)
+def test_fields_features_and_initcalls_on_other_series(boot, module, kernel):
+    with boot(kernel, files=[module(kernel, "grown")]) as guest:
+        edit, shown = Module(guest, "grown"), f"cat {HELLO} {FEATURES} 2>&- || true"
+        before = guest.run(shown)
+        assert "generation" not in task(guest)
+        edit.load("trap=1")
+        assert {"hello", "PUBLISHED"} <= set(guest.run(shown).split())
+        check_fields(guest)
+        edit.switch(False)
+        edit.remove()
+        assert guest.run(shown) == before
         guest.must_fail("sysctl kernel.sched_published_serials", "unknown key")
 
 

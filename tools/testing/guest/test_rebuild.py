@@ -5,7 +5,7 @@ import pytest
 
 from tools.testing.measure import CGROUPS, make_cgroups, run_times, start, wait_until
 
-SLICE = "/sys/kernel/debug/sched/base_slice_ns"
+SLICE = "$(ls /sys/kernel/debug/sched/*_ns | grep -E '/(base_slice|min_granularity)')"
 
 
 def switch_often(ring):
@@ -39,7 +39,7 @@ def test_quotas_deadlines_and_tunables_survive(swap_guest):
 
         # With the load gone, every count returns to what the reader alone accounts for.
         guest.run("killall load")
-        counts = "grep -E '^  .(h_nr_runnable|rt_nr_running) ' /sys/kernel/debug/sched/debug"
+        counts = "grep -E '^  .(h_nr_runnable|(h|rt)_nr_running) ' /sys/kernel/debug/sched/debug"
         wait_until(guest, f"[ $({counts} | awk '{{ n += $3 }} END {{ print n }}') -le 2 ]")
 
 
@@ -63,10 +63,13 @@ def test_sleepers_are_treated_fairly_on_the_other_side(swap_guest):
 
 
 @pytest.mark.slow
-def test_real_time_order_is_kept_and_nothing_is_allocated_or_woken(swap_guest):
+def test_real_time_order_is_kept_and_nothing_is_allocated_or_woken(swap_guest, kernel):
     # Without SMT: upstream lets a FIFO spinner keep a tenant on its sibling idle for good.
     with swap_guest("ring", smt=False) as (guest, ring):
-        guest.run("sysctl -w kernel.sched_rt_runtime_us=-1; taskset -p 1 $PPID")
+        # With neither a limit nor a fair server, the spinner's CPU would run no kernel thread.
+        if kernel != "linux6.1":
+            guest.run("sysctl -w kernel.sched_rt_runtime_us=-1")
+        guest.run("taskset -p 1 $PPID")
         first = start(guest, "taskset 2 chrt -f 1 load spin 1")
         guest.run("sleep 1")
         behind = [start(guest, "chrt -f 1 taskset 2 load spin 1") for _ in range(2)]

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 import pytest
 
+from tools.testing import tiers
 from tools.testing.measure import (
     CGROUPS,
     FEATURES,
@@ -131,8 +132,9 @@ def test_isolated_cpus_take_no_part(boot):
 
 
 @pytest.mark.slow
-def test_the_example_steals_on_a_stock_kernel(boot, module):
-    with boot("stock", files=[module("stock", "steal")]) as guest:
+@pytest.mark.parametrize("kernel", ["stock", *tiers.OTHER_SERIES])
+def test_the_example_steals_on_a_stock_kernel(boot, module, kernel):
+    with boot(kernel, files=[module(kernel, "steal")]) as guest:
         steal, cpu = Module(guest, "steal"), "/sys/devices/system/cpu/cpu1/online"
         settings = {
             "true": False,

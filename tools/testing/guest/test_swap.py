@@ -5,7 +5,7 @@ import pytest
 
 from plugsched.kernel.vmlinux import Vmlinux
 from scripts.kernel import build
-from tools.testing import edits, measure
+from tools.testing import edits, measure, tiers
 from tools.testing.measure import CGROUPS, make_cgroups, run_times, start, wait_until
 from tools.testing.vm.machine import Machine
 
@@ -181,7 +181,9 @@ def test_signed_under_lockdown(boot, module, patched):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("preempt", ["voluntary", "full"])
-def test_switching_under_every_load(swap_guest, preempt):
+def test_switching_under_every_load(swap_guest, kernel, preempt):
+    if preempt == "voluntary" and kernel in tiers.LINUX_7:
+        preempt = "lazy"
     with swap_guest("ring", cmdline=f"preempt={preempt}") as (guest, ring):
         hackbench = measure.Hackbench.start(guest)
         loads = [start(guest, f"load {kind} 2") for kind in ("fork", "futex", "affinity", "yield")]

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from tools.testing import tiers
 from tools.testing.measure import start, wait_until
 
 TRACING = "cd /sys/kernel/tracing"
@@ -83,7 +84,7 @@ def test_hooks_work_whichever_comes_first(swap_guest):
 
 
 @pytest.mark.slow
-def test_stack_traces_and_switches_in_the_modules_code(swap_guest):
+def test_stack_traces_and_switches_in_the_modules_code(swap_guest, kernel):
     with swap_guest("witness") as (guest, witness):
         before = start(guest, "sleep 1000")
         witness.load()
@@ -103,6 +104,7 @@ def test_stack_traces_and_switches_in_the_modules_code(swap_guest):
         assert guest.run(f"usleep 1000; {wakeups}") == "0"
         assert guest.run(f"sysctl -qw kernel.sched_schedstats=1; usleep 1000; {wakeups}") != "0"
         guest.run(f"{TRACING}; echo hrtick* > set_ftrace_filter; echo function > current_tracer")
+        guest.run("echo NO_HRTICK > /sys/kernel/debug/sched/features")
         start(guest, "taskset 1 load spin 2")
         assert traced(guest, ": hrtick_start <-") == 0
         guest.run("echo HRTICK > /sys/kernel/debug/sched/features")
@@ -111,12 +113,30 @@ def test_stack_traces_and_switches_in_the_modules_code(swap_guest):
         # Preemption is a static call, here in the module's try_to_wake_up().
         guest.run(f"{TRACING}; echo nop > current_tracer")
         start(guest, "load futex 2")
-        for mode in ("none", "full"):
+        for mode in ("full",) if kernel in tiers.LINUX_7 else ("none", "full"):
             preempted = guest.run(f"""echo {mode} > /sys/kernel/debug/sched/preempt; {TRACING}
                 : > trace; echo stacktrace:300 > events/sched/sched_switch/trigger; sleep 1
                 echo '!stacktrace' > events/sched/sched_switch/trigger
                 grep -A 1 preempt_schedule_thunk trace | grep -c '=> plug' || true""")
             assert (preempted != "0") == (mode == "full")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kernel", tiers.LINUX_7)
+def test_the_end_of_each_switch_is_reported_once(swap_guest):
+    """Both halves of __schedule() have the tracepoint."""
+    with swap_guest("witness") as (guest, witness):
+        witness.load()
+        trace = guest.run(f"""{TRACING}; echo t:left sched_exit_tp is_switch > dynamic_events
+            echo 0 > tracing_on; echo 1 > events/sched/sched_switch/enable
+            echo 1 > events/tracepoints/left/enable; echo 1 > tracing_on
+            for i in $(seq 100); do usleep 1000; done; echo 0 > tracing_on; cat trace""")
+        ends = len(re.findall(r"is_switch=(0x)?1", trace))
+        assert 100 < ends == pytest.approx(trace.count(" sched_switch: "), abs=4)
+
+        guest.run(f"{TRACING}; echo 1 > tracing_on")
+        start(guest, "load yield 1")
+        assert traced(guest, "is_switch=\\(0x\\)\\?0") > 0
 
 
 def test_a_kprobe_inside_a_replaced_body_is_refused_or_refuses(swap_guest):
@@ -137,7 +157,9 @@ def test_a_kprobe_inside_a_replaced_body_is_refused_or_refuses(swap_guest):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("kernel", [*tiers.LINUX_6_12, "linux6.1"])
 def test_a_stack_that_cannot_be_unwound_blocks(swap_guest):
+    """Linux 7 can unwind through a BPF trampoline."""
     with swap_guest("witness") as (guest, witness):
         witness.load("enable=0 timeout_ms=300")
         hook = Bpf("fexit hrtimer_nanosleep")
@@ -188,7 +210,7 @@ def test_livepatches_in_both_orders(swap_guest):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kernel", ["lockdep"])
+@pytest.mark.parametrize("kernel", ["lockdep", *tiers.LINUX_7])
 def test_sched_ext_and_a_module_exclude_each_other(swap_guest):
     def await_state(state):
         wait_until(guest, f"grep -qx {state} /sys/kernel/sched_ext/state")

@@ -4,6 +4,7 @@
 #include <linux/mmu_context.h>
 #include <linux/sysctl.h>
 
+#include "series.h"
 #include "sched.h"
 
 static int checks, errors, limit = CONFIG_SCHED_PUBLISHED_LIMIT;
@@ -24,7 +25,7 @@ void published_tick(struct rq *rq, struct sched_entity *curr)
 			count += se->cfs_rq == cfs_rq && se->on_rq;
 
 		checks += count > 1 && sched_feat(PUBLISHED);
-		errors += count != cfs_rq->nr_running;
+		errors += count != cfs_rq->NR_ENTITIES;
 	}
 }
 
@@ -45,6 +46,7 @@ static struct ctl_table numbers[] = {
 	NUMBER("sched_published_errors", errors),
 	NUMBER("sched_published_limit", limit),
 	NUMBER("sched_published_freed", published_freed.counter),
+	END_OF_SYSCTLS
 };
 
 static int __init published_init(void)

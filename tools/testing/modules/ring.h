@@ -6,6 +6,8 @@
  */
 #include <plugsched.h>
 
+#include "series.h"
+
 #define RING_POISON	((struct rb_node *)LIST_POISON1)
 
 static void ring_add(struct cfs_rq *cfs_rq, struct sched_entity *se)
@@ -17,7 +19,9 @@ static void ring_add(struct cfs_rq *cfs_rq, struct sched_entity *se)
 	while (*link && (s64)(__node_2_se(*link)->vruntime - se->vruntime) <= 0)
 		link = &(*link)->rb_right;
 
+#if HAS_EEVDF
 	se->min_slice = se->slice;
+#endif
 	se->run_node.rb_left = RING_POISON;
 	se->run_node.rb_right = *link;
 	*link = &se->run_node;
@@ -33,7 +37,7 @@ static void ring_del(struct cfs_rq *cfs_rq, struct sched_entity *se)
 	*link = se->run_node.rb_right;
 }
 
-static struct sched_entity *ring_pick(struct cfs_rq *cfs_rq)
+static inline struct sched_entity *ring_pick(struct cfs_rq *cfs_rq)
 {
 	struct sched_entity *first = __pick_first_entity(cfs_rq), *curr = cfs_rq->curr;
 
@@ -55,6 +59,7 @@ static struct ctl_table ring_sysctls[] = {
 		.mode		= 0444,
 		.proc_handler	= proc_dointvec,
 	},
+	END_OF_SYSCTLS
 };
 
 void plugsched_started(void)

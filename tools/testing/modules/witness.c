@@ -7,6 +7,7 @@
 #include <linux/mmu_context.h>
 #include <linux/proc_fs.h>
 
+#include "series.h"
 #include "sched.h"
 #include "witness.h"
 
@@ -25,6 +26,7 @@ static struct ctl_table sysctls[] = {
 		.mode		= 0644,
 		.proc_handler	= proc_dointvec,
 	},
+	END_OF_SYSCTLS
 };
 
 /* Keep the caller inside the module for as long as the sysctl is set. */

@@ -2,6 +2,7 @@
 /* Follow the tasks named "load" through the scheduler's tracepoints. */
 #include <stdbool.h>
 #include <linux/bpf.h>
+#include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
 #include <bpf/bpf_tracing.h>
 
@@ -22,6 +23,7 @@ struct task_struct {
 
 struct cfs_rq {
 	unsigned int h_nr_runnable;
+	unsigned int h_nr_running;	/* where no dequeue is delayed */
 };
 
 struct rq {
@@ -108,8 +110,11 @@ static long look_at(__u64 cpu, int *found)
 		return 1;
 
 	if (demand[cpu] + other[cpu] > 1) {
+		unsigned int fair = bpf_core_field_exists(rq->cfs.h_nr_runnable) ?
+				    rq->cfs.h_nr_runnable : rq->cfs.h_nr_running;
+
 		found[0] = true;
-		found[1] = rq->cfs.h_nr_runnable + other[cpu] > 1;
+		found[1] = fair + other[cpu] > 1;
 	}
 
 	return found[1] & 1;

@@ -1,0 +1,15 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Kernels as parameters of tests. 'make test' runs the first of each list."""
+
+from functools import partial
+
+import pytest
+
+slow = partial(pytest.param, marks=pytest.mark.slow)
+
+LINUX_7 = ("linux7.2", "linux7.3")
+OTHER_SERIES = ("linux6.1", *LINUX_7)
+
+LINUX_6_12 = ("stock", slow("lockdep"), slow("debian13"))
+WITH_FAIR_SERVER = (*LINUX_6_12, *map(slow, LINUX_7))
+EVERY_SERIES = (*LINUX_6_12, *map(slow, OTHER_SERIES))
