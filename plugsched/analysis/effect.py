@@ -93,7 +93,8 @@ class _Judge:
         self.old, self.new, boundary = old, new, plan.boundary
         roots = (boundary.entered.keys() | boundary.pinned.keys() | plan.starters) - boundary.boot
         self.alive = live(new.program, roots | {table.key for table in plan.tables})
-        self.effective = (plan.changed.keys() | plan.added) & self.alive
+        # What only a function that is left out would call is alive, but not in the module.
+        self.effective = (plan.changed.keys() | (plan.added & plan.private)) & self.alive
         self.has_values, self.without = bool(plan.cells or plan.tables), plan.without
         self.in_headers: dict[str, str] = {}  # changed macros and functions, with their places
         self.working = _compiled_into(new.program, self.effective)

@@ -101,3 +101,10 @@ def test_a_function_that_begins_to_sleep_is_named(build):
     assert build(*REAL).plan.effect.sleepers == []
     edit = ("fair.c", "quota = percent;", "wait_for_disk();\nquota = percent;")
     assert build(*edit).plan.effect.sleepers == ["set_quota"]
+
+
+def test_a_new_function_that_only_code_left_out_would_call_is_no_effect(refused):
+    first = "static noinline void finish_task_switch"
+    edit = ("core.c", first, f"noinline void count(void) {{ jiffies++; }}\n{first}")
+    edit += ("core.c", 'printk("switched");', 'printk("switched"); count();')
+    refused("No part of the edit would take effect", *edit, without=["finish_task_switch"])
