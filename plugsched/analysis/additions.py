@@ -51,6 +51,19 @@ def used_at_boot(plan: Plan, key: Key, cells: list[Cell]) -> str | None:
     )
 
 
+def redone(old: Version, new: Version) -> set[Key]:
+    """The boot functions that an edit can reach only through calls that the runtime repeats."""
+    sources = {n: f for unit in new.program.facts.values() for n, f in unit.functions.items()}
+    names = {
+        boot
+        for boot, again in new.program.profile.redone.items()
+        if {boot, again} <= sources.keys()
+        and old.body(boot) == new.body(boot)
+        and set(sources[boot].calls) <= set(sources[again].calls)
+    }
+    return {key for key in new.program.functions if key.name in names}
+
+
 def unaligned(plan: Plan) -> set[Key]:
     """Variables that the edit gives a cache line of their own. That is only for speed."""
     changed = (found.key for found in plan.differences if isinstance(found, d.VariableChanged))
@@ -88,10 +101,10 @@ def _deeds(plan: Plan, key: Key, is_undone: bool) -> Iterator[str]:
     )
     yield from (f"sets {name}" for name in stored if name not in own)
 
+    foreign = function.pointees() - plan.private
+    has_only_own_data = all(matches(used.name, new.profile.harmless) for used in foreign)
     for callee in function.callees() - plan.private - SERVICES:
-        is_own_key = (
-            callee.name in new.profile.feature_setters and function.pointees() <= plan.private
-        )
+        is_own_key = callee.name in new.profile.feature_setters and has_only_own_data
         is_harmless = is_own_key or matches(callee.name, new.profile.harmless)
         if not is_harmless and not (is_undone and callee.name in new.profile.undone):
             yield f"calls {callee.name}()"

@@ -4,7 +4,16 @@
 from collections.abc import Callable, Set
 from dataclasses import replace
 
-from plugsched.analysis import effect, extensions, identity, plan, refusals, schedule, sides
+from plugsched.analysis import (
+    additions,
+    effect,
+    extensions,
+    identity,
+    plan,
+    refusals,
+    schedule,
+    sides,
+)
 from plugsched.analysis.boundary import SCHEDULE, Boundary
 from plugsched.analysis.differences import VariableUnclear
 from plugsched.analysis.plan import Plan
@@ -35,6 +44,7 @@ def examine(
         doubts = identity.align(old, new)
         tables = extensions.split(old.program, program)
         idle = sides.only_cleared(old, new, boundary.boot) | extensions.registrars(old, new, tables)
+        idle |= additions.redone(old, new)
         return plan.make(boundary, program, without, idle, tables), doubts
 
     lost = identity.optimised_away(old, Version(program, edited))

@@ -107,6 +107,7 @@ class Profile:
     features: dict[str, str]  # the names that SCHED_FEAT() is built from
     feature_setters: dict[str, str]  # each to the runtime's stand-in
     derived: tuple[str, ...]
+    redone: dict[str, str]  # a boot function, to the one with which the runtime repeats its work
     undone: dict[str, str]  # what an initcall may register with, to the runtime's stand-in
     cgroup_files: dict[str, str]  # each table, to the runtime's name for its kind
     undoers: dict[str, str]

@@ -2,6 +2,7 @@
 """New initial values are written at the switch, and new initcalls run after it."""
 
 import shutil
+from dataclasses import replace
 
 import pytest
 
@@ -115,3 +116,37 @@ def test_an_initcall_needs_a_teardown_for_what_the_runtime_cannot_undo(build, re
     assert build(*edit, "fair.c", "", "void plugsched_teardown(void) { }").plan.initcalls
     other = ("fair.c", "quota = percent", "quota = 1")
     assert not build(*edit, *other, without=["early"]).plan.initcalls
+
+
+def test_boot_code_may_change_where_the_runtime_repeats_its_work(tmp_path):
+    tree = shutil.copytree(toys.LINUX, tmp_path / "linux")
+    source = Source(tree / "kernel/sched")
+    source.append("core.c", "void __init init_slice(void) { boot_slice(); }")
+    source.append("core.c", "void rq_online(void) { boot_slice(); }")
+    source.replace("core.c", "return jiffies + 4;", "return imbalance = jiffies + 4;")
+    source.replace("core.c", "= boot_slice();", "= 1;")
+    source.replace("core.c", "\tbuild_domains();", "\tbuild_domains(); rq_online();")
+    source.replace("core.c", "struct rq runqueue;", "struct rq runqueue; void rq_online(void);")
+    toys.link(tree)
+
+    def build(name, redone, *more):
+        def edit(source):
+            for old, new in (("jiffies + 4", "jiffies + 5"), *more):
+                source.replace("core.c", old, new)
+
+        profile = replace(toys.PROFILE, redone=redone)
+        return toys.Toy.create(tmp_path / name, tree, profile=profile).build(edit)
+
+    redone = {"init_slice": "rq_online"}
+    assert "rq_online" in build("redone", redone).changed
+    for name, *case in (
+        ("control", {}),
+        (
+            "not-repeated",
+            redone,
+            ("rq_online(void) { boot_slice();", "rq_online(void) { jiffies++;"),
+        ),
+        ("own-text", redone, ("init_slice(void) {", "init_slice(void) { jiffies++;")),
+    ):
+        with pytest.raises(Error, match=r"init_slice\(\) changed"):
+            build(name, *case)

@@ -9,6 +9,7 @@
 
 static int checks, errors, limit = CONFIG_SCHED_PUBLISHED_LIMIT;
 static u32 booted;
+static DEFINE_STATIC_KEY_FALSE(has_sse3);
 atomic_t published_serials, published_freed;
 
 /* Each queue's new list has to hold exactly its entities. */
@@ -31,7 +32,7 @@ void published_tick(struct rq *rq, struct sched_entity *curr)
 
 static int hello_show(struct seq_file *m, void *v)
 {
-	seq_printf(m, "%s\n", CONFIG_SCHED_PUBLISHED_WORD);
+	seq_printf(m, "%s\n", static_branch_likely(&has_sse3) ? CONFIG_SCHED_PUBLISHED_WORD : "");
 
 	return 0;
 }
@@ -54,6 +55,8 @@ static int __init published_init(void)
 	struct dentry *directory = debugfs_create_dir("published", NULL);
 
 	booted++;
+	if (boot_cpu_has(X86_FEATURE_XMM3))
+		static_branch_enable(&has_sse3);
 	debugfs_create_file("hello", 0444, directory, NULL, &hello_fops);
 	debugfs_create_u32("published_booted", 0444, NULL, &booted);
 	register_sysctl_init("kernel", numbers);
