@@ -66,7 +66,10 @@ def check_rules(program: Program, source: Tree) -> None:
     profile = program.profile
     rules = (*profile.pinned, profile.recurring, profile.domains, profile.weights)
     rules += (Rule(functions=profile.runtime),)
-    if missing := [name for rule in rules for name in _unmatched(program, source, rule)]:
+    missing = [name for rule in rules for name in _unmatched(program, source, rule)]
+    # These have to find their functions in the objects, from which GCC may have inlined them away.
+    lost = (rule for rule in (profile.domains, profile.weights) if not select(program, rule))
+    if missing := missing or [f"{name}() of its own" for rule in lost for name in rule.functions]:
         raise Error(
             f"This kernel's {profile.scope} has no {', '.join(missing)}, which plugsched relies "
             f"on in Linux {profile.series}. Use a kernel whose scheduler is closer to upstream's."

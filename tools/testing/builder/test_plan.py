@@ -74,6 +74,12 @@ def test_a_rule_that_matches_nothing_is_an_error(tmp_path, rule, missing):
         toys.Toy.create(tmp_path / "work", toys.built(), profile=profile)
 
 
+def test_what_builds_the_domains_must_not_be_inlined_away(tmp_path):
+    profile = replace(toys.PROFILE, domains=Rule(functions=("boot_slice",), callees=True))
+    with pytest.raises(Error, match=r"has no boot_slice\(\) of its own"):
+        toys.Toy.create(tmp_path / "work", toys.built(), profile=profile)
+
+
 def test_a_rule_may_name_what_the_configuration_leaves_out(tmp_path):
     rule = Rule("it is special", functions=("sched_core_share",))
     profile = replace(toys.PROFILE, pinned=(*toys.PROFILE.pinned, rule))
