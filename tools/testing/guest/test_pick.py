@@ -20,6 +20,7 @@ UPSTREAM_FAULTS = (
 )
 
 
+@pytest.mark.timing
 def test_every_selftest_passes(boot):
     with boot("default", TWO_CORES, cmdline="schedstats=enable") as guest:
         keep_core_scheduling_on(guest)
