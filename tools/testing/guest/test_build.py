@@ -81,6 +81,7 @@ def test_changed_types_are_refused(stock, refusal):
         )
 
 
+@pytest.mark.slow
 def test_edits_that_cannot_take_effect_are_refused(stock, refusal):
     with stock.edited() as source:
         source.replace("idle.c", "arch_cpu_idle_enter(void) { }", "arch_cpu_idle_enter(void)\n{\n}")
@@ -263,6 +264,7 @@ def test_the_remedies_build_and_what_has_no_effect_is_named(stock, boot, tmp_pat
         assert_lines(guest.run("chrt -m"), "FIFO.*: 3/99", "RR.*: 4/99")
 
 
+@pytest.mark.slow
 def test_an_edit_that_nothing_compiles_is_refused(stock, refusal):
     with stock.edited() as source:
         source.replace("core_sched.c", "return -ENODEV;", "return -EOPNOTSUPP;")
