@@ -197,7 +197,8 @@ class _Unit:
         registrar = self._atom(Kind.DATA, section.name, b"")
         for relocation in self.relocations.get(index, []):
             target = self._ref(registrar, relocation, 0).target
-            self.program.registrations[section.name, target.name] += 1
+            if not target.name.startswith(kasan.SECTIONS):
+                self.program.registrations[section.name, target.name] += 1
         if not self.relocations.get(index) or section.flags & elf.SHF_EXEC:
             self.program.registrations[section.name, f"#{host.digest(bytes(section.data))}"] += 1
 
