@@ -246,6 +246,9 @@ static inline void compat_settle_weights(struct rq *rq)
 
 #ifdef CONFIG_FAIR_GROUP_SCHED
 #if !LINUX_SINCE(7, 2)
+/* Children before their parents. Only while all CPUs are stopped. */
+#define compat_for_each_group_upwards(tg)	list_for_each_entry(tg, &task_groups, list)
+
 /* What holds a group's queue on a CPU, and its entity. NULL if there is none, or none yet. */
 static inline struct cfs_rq *compat_group_queue(struct task_group *tg, int cpu)
 {
@@ -257,6 +260,8 @@ static inline void *compat_group_entity(struct task_group *tg, int cpu)
 	return tg->se ? tg->se[cpu] : NULL;
 }
 #else
+#define compat_for_each_group_upwards(tg)	list_for_each_entry_reverse(tg, &task_groups, list)
+
 static inline struct cfs_rq *compat_group_queue(struct task_group *tg, int cpu)
 {
 	return tg->cfs_rq ? tg_cfs_rq(tg, cpu) : NULL;

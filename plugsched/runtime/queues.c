@@ -51,16 +51,14 @@ void plugsched_visit_queued(void (*fn)(struct task_struct *p, void *arg), void *
 
 /*
  * With all tasks gone, groups whose dequeue was delayed are still in the trees,
- * also below throttled groups. The list has children before their parents.
+ * also below throttled groups. Dequeuing one can delay its parent.
  */
 static void dequeue_delayed_groups(struct rq *rq)
 {
 #ifdef CONFIG_FAIR_GROUP_SCHED
 	struct task_group *tg;
 
-	guard(rcu)();
-
-	list_for_each_entry_rcu(tg, &task_groups, list) {
+	compat_for_each_group_upwards(tg) {
 		while (compat_dequeue_delayed_group(rq, compat_group_queue(tg, cpu_of(rq))))
 			;
 	}
