@@ -47,7 +47,7 @@ def _resolved(
         lines = "".join(f"CONFIG_{name}={value}\n" for name, value in settings.items())
         (work / ".config").write_text((target.kbuild / ".config").read_text() + lines)
         machine = target.profile.machine
-        tools = {"CC": " ".join(target.compiler()), "LD": "ld", "NM": "nm", "OBJCOPY": "objcopy"}
+        tools = {name: target.tool(name) for name in ("CC", "LD", "NM", "OBJCOPY")}
         host.run(
             *(target.kbuild / "scripts/kconfig/conf", "-s", "--olddefconfig", "Kconfig"),
             cwd=work,

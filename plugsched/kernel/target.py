@@ -124,9 +124,13 @@ class Target:
             self.make(work, "asked.o", failure=f"Kbuild does not work in {self.kbuild}.")
             return (work / "asked.o").read_text().strip()
 
+    def tool(self, variable: str) -> str:
+        """The command that Kbuild has in a variable such as LD."""
+        return self._expand(f"$({variable})")
+
     def compiler(self) -> list[str]:
         """The command that Kbuild compiles with."""
-        return self._expand("$(CC)").split()
+        return self.tool("CC").split()
 
     def source_of_kbuild(self) -> Path:
         """Where Kbuild finds the makefiles and headers that are not generated."""
