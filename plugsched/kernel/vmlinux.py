@@ -79,10 +79,10 @@ class Vmlinux:
         """Newer kernels have the model of their per-CPU variables there, but use only copies."""
 
         def is_between(begin: str, end: str) -> bool:
-            known = begin in self.globals
-            return known and self.globals[begin].value <= symbol.value < self.globals[end].value
+            return self.globals[begin].value <= symbol.value < self.globals[end].value
 
-        is_percpu = is_between("__per_cpu_start", "__per_cpu_end")
+        has_percpu = "__per_cpu_start" in self.globals
+        is_percpu = has_percpu and is_between("__per_cpu_start", "__per_cpu_end")
         return is_between("__init_begin", "__init_end") and not is_percpu
 
     @cached_property
