@@ -23,9 +23,9 @@ FLAVOURS = {
     "hardened": ["hardened.config"],
     "unpatched": ["unpatched.config"],
 }
-# The series only fills a hole in task_struct here, which changes no instruction. Keeping it
-# lets the unpatched kernel reuse nearly every object of the default one.
-_KEPT_WHEN_UNPATCHED = "include/linux/sched.h"
+# The series only adds fields and flags here, which nothing uses without it. Keeping them lets
+# the unpatched kernel reuse nearly every object of the default one.
+_KEPT_WHEN_UNPATCHED = ("include/linux/sched.h", "include/linux/cgroup-defs.h")
 _TOP_KCONFIG = "Kconfig.top"
 Command = tuple[str | Path, ...]
 BUILDER = {"KBUILD_BUILD_USER": "schedkit", "KBUILD_BUILD_HOST": "schedkit"}
@@ -182,7 +182,8 @@ def build(flavour: str = "default", kconfig: Path | None = None) -> Path:
         fingerprint = linux.fingerprint()
         source = sync_source(linux, fingerprint)
         tools = (host.run(tool, "--version") for tool in ("gcc", "ld", "pahole"))
-        edits = (source / _KEPT_WHEN_UNPATCHED).read_text() if seed else _compiled_edits(source)
+        kept = "".join((source / path).read_text() for path in _KEPT_WHEN_UNPATCHED)
+        edits = kept if seed else _compiled_edits(source)
         key = host.digest(fingerprint, edits, base or "", fragments + prompts, *tools)
         stamp = output / "inputs"
         products = (stamp, output / "vmlinux", output / "arch/x86/boot/bzImage")
@@ -194,7 +195,9 @@ def build(flavour: str = "default", kconfig: Path | None = None) -> Path:
             make = make_command(source, output)
             if seed:
                 edited = {path for patch in patches.load(ROOT) for path in patch.edited_files}
-                reverted = {path: linux.pristine / path for path in edited - {_KEPT_WHEN_UNPATCHED}}
+                reverted = {
+                    path: linux.pristine / path for path in edited - {*_KEPT_WHEN_UNPATCHED}
+                }
                 _derive(
                     seed,
                     output,
@@ -235,7 +238,8 @@ def unpatched_kbuild(directory: Path) -> Path:
     linux, output = locate(), build("unpatched")
     source, kbuild = directory / "source", directory / "kbuild"
     linux.copy_to(source, f"--link-dest={linux.pristine}")
-    _update(source / _KEPT_WHEN_UNPATCHED, linux.cache / "src" / _KEPT_WHEN_UNPATCHED)
+    for path in _KEPT_WHEN_UNPATCHED:
+        _update(source / path, linux.cache / "src" / path)
     kbuild.mkdir()
     for entry in output.iterdir():
         if entry.name != "Makefile":

@@ -14,7 +14,7 @@
 
 struct core_key {
 	unsigned long	cookie;
-	unsigned int	tag;
+	u64		tag;
 };
 
 static inline struct core_key task_core_key(const struct task_struct *p)

@@ -332,13 +332,7 @@ EXPORT_SYMBOL_GPL(core_protect_try_leave);
 static void core_protect_account(u64 time)
 {
 	__this_cpu_add(core_protect_local.paused_ns, time);
-
-#ifdef CONFIG_FAIR_GROUP_SCHED
-	guard(rcu)();
-
-	for (struct task_group *tg = task_group(current); tg; tg = tg->parent)
-		tg->cfs_rq[smp_processor_id()]->core_paused_ns += time;
-#endif
+	cgroup_core_stat_add(current, smp_processor_id(), CORE_STAT_PAUSED, time);
 }
 
 static bool core_protect_must_wait(bool guest, unsigned long work)

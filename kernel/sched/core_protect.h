@@ -4,9 +4,6 @@
 
 #include <linux/sched/core_protect.h>
 
-struct seq_file;
-struct task_group;
-
 #define CORE_PROTECT_WAYS	(CORE_PROTECT_SYSCALL | CORE_PROTECT_IRQ | CORE_PROTECT_KVM)
 #define CORE_PROTECT_STRICT	BIT(3)
 #define CORE_PROTECT_AUTO	BIT(4)	/* a setting, but never a mode in force */
@@ -27,10 +24,8 @@ static __always_inline void core_protect_idle_exit(void)
 
 #ifdef CONFIG_SCHED_CORE_KERNEL_PROTECTION
 void core_protect_set_needed(bool needed);
-void core_protect_stat_show(struct seq_file *sf, struct task_group *tg);
 #else
 static inline void core_protect_set_needed(bool needed) { }
-static inline void core_protect_stat_show(struct seq_file *sf, struct task_group *tg) { }
 #endif
 
 #endif /* _KERNEL_SCHED_CORE_PROTECT_H */

@@ -153,28 +153,6 @@ static struct ctl_table core_protect_sysctls[] = {
 };
 #endif /* CONFIG_SYSCTL */
 
-void core_protect_stat_show(struct seq_file *sf, struct task_group *tg)
-{
-#ifdef CONFIG_FAIR_GROUP_SCHED
-	u64 time = 0;
-	int cpu;
-
-	for_each_possible_cpu(cpu)
-		time += READ_ONCE(tg->cfs_rq[cpu]->core_paused_ns);
-
-	seq_printf(sf, "core_sched.paused_usec %llu\n", div_u64(time, NSEC_PER_USEC));
-
-	for (int reason = 0; reason < NR_CORE_SOLO_REASONS; reason++) {
-		time = 0;
-		for_each_possible_cpu(cpu)
-			time += READ_ONCE(tg->cfs_rq[cpu]->core_solo_ns[reason]);
-
-		seq_printf(sf, "core_sched.solo_%s_usec %llu\n", core_solo_reasons[reason],
-			   div_u64(time, NSEC_PER_USEC));
-	}
-#endif
-}
-
 static int __maybe_unused core_protect_proc_show(struct seq_file *seq, void *unused)
 {
 	int cpu, reason;

@@ -108,11 +108,7 @@ static void core_solo_account(struct rq *rq, struct core_solo_tenant *tenant, u6
 		return;
 
 	per_cpu(core_solo_ns[reason], cpu_of(rq)) += time;
-
-#ifdef CONFIG_FAIR_GROUP_SCHED
-	for (struct task_group *tg = task_group(rq->curr); tg; tg = tg->parent)
-		tg->cfs_rq[cpu_of(rq)]->core_solo_ns[reason] += time;
-#endif
+	cgroup_core_stat_add(rq->curr, cpu_of(rq), CORE_STAT_SOLO_COST + reason, time);
 }
 
 /* Count the time since the last call for the tenant that has the core, and return that one. */

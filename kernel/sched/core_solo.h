@@ -5,7 +5,7 @@
 struct rq;
 struct task_struct;
 
-/* Why a core runs only one thread. */
+/* Why a core runs only one thread. In the order of enum core_stat. */
 enum core_solo_reason {
 	CORE_SOLO_COST,		/* many short pauses */
 	CORE_SOLO_STALL,	/* a long one */

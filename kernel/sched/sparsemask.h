@@ -48,14 +48,27 @@ static inline void sparsemask_assign(struct sparsemask *mask, unsigned int bit, 
 		   &mask->chunks[bit / SPARSEMASK_CHUNK_BITS].bits, value);
 }
 
-/* Returns the first set bit in [@bit, @end), or @end if there is none. */
-static inline unsigned int
-sparsemask_next(const struct sparsemask *mask, unsigned int bit, unsigned int end)
+/* Clears @bit, and returns whether it was set. This one is fully ordered. */
+static inline bool sparsemask_take(struct sparsemask *mask, unsigned int bit)
+{
+	return test_and_clear_bit(bit % SPARSEMASK_CHUNK_BITS,
+				  &mask->chunks[bit / SPARSEMASK_CHUNK_BITS].bits);
+}
+
+/*
+ * Returns the first bit in [@bit, @end) that is set in @mask but not in the
+ * ordinary bitmap @except, or @end if there is none. @except may be NULL.
+ */
+static __always_inline unsigned int
+sparsemask_next_except(const struct sparsemask *mask, const unsigned long *except,
+		       unsigned int bit, unsigned int end)
 {
 	while (bit < end) {
 		unsigned long bits = READ_ONCE(mask->chunks[bit / SPARSEMASK_CHUNK_BITS].bits);
 
 		bits >>= bit % SPARSEMASK_CHUNK_BITS;
+		if (bits && except)
+			bits &= ~(READ_ONCE(except[BIT_WORD(bit)]) >> (bit % BITS_PER_LONG));
 		if (bits)
 			return min_t(unsigned int, bit + __ffs(bits), end);
 
@@ -63,6 +76,13 @@ sparsemask_next(const struct sparsemask *mask, unsigned int bit, unsigned int en
 	}
 
 	return end;
+}
+
+/* Returns the first set bit in [@bit, @end), or @end if there is none. */
+static inline unsigned int
+sparsemask_next(const struct sparsemask *mask, unsigned int bit, unsigned int end)
+{
+	return sparsemask_next_except(mask, NULL, bit, end);
 }
 
 #endif /* _KERNEL_SCHED_SPARSEMASK_H */

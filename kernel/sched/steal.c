@@ -13,15 +13,14 @@
  * again once it holds the victim's. It never holds two rq locks.
  *
  * A thief keeps interrupts off throughout, which makes it an RCU reader of its
- * struct steal_llc. Those are replaced whenever the sched domains are.
- *
- * steal_mutex orders the switches and the replacement. It nests inside the CPU
- * hotplug lock and sched_domains_mutex.
+ * struct steal_llc. steal_ctl.c replaces those whenever the sched domains change.
  */
 #include "sparsemask.h"
 
 struct steal_llc {
 	struct sparsemask	*overloaded;
+	unsigned long		*hopeless;	/* see steal_pinned.c */
+	unsigned long		*barred;
 	struct steal_llc	*next;		/* a ring of all, replaced together */
 	struct rcu_head		rcu;
 	int			cpus[];		/* the CPU behind each bit */
@@ -32,6 +31,7 @@ struct steal_cpu {
 	unsigned int		bit;
 	bool			overloaded;	/* saves writing the shared line */
 	bool			forced_idle;
+	bool			bars;		/* its row of llc->barred is not empty */
 	unsigned int		nr_stolen;
 	unsigned int		nr_failed;
 };
@@ -39,10 +39,8 @@ struct steal_cpu {
 DEFINE_STATIC_KEY_FALSE(sched_steal_active);
 static DEFINE_PER_CPU_ALIGNED(struct steal_cpu, steal_cpus);
 
-static DEFINE_MUTEX(steal_mutex);
-static struct steal_llc *steal_llcs;
-static unsigned int sysctl_sched_steal = 1;
-static unsigned int sysctl_sched_steal_node_limit = 2;
+static unsigned long *steal_hopeless(struct steal_llc *llc, unsigned int thief_bit);
+static void steal_note_pinned(struct steal_llc *llc, unsigned int thief_bit, struct rq *src);
 
 /*
  * Is a task of another class runnable? The fair server counts in nr_running,
@@ -129,6 +127,8 @@ struct steal_env {
 	struct rq		*rq;
 	struct rq_flags		*rf;
 	struct sched_domain	*sd;		/* no victim lies outside */
+	struct steal_llc	*llc;		/* the thief's, and its bit there */
+	unsigned int		bit;
 	unsigned int		tries;
 	bool			stolen;
 	bool			raced;		/* a victim had nothing left */
@@ -226,6 +226,8 @@ static struct task_struct *steal_detach(struct steal_env *env, struct rq *src)
 		trace_sched_steal(p, cpu_of(src), cpu_of(env->rq));
 		deactivate_task(src, p, DEQUEUE_NOCLOCK);
 		set_task_cpu(p, cpu_of(env->rq));
+	} else {
+		steal_note_pinned(env->llc, env->bit, src);
 	}
 
 	return p;
@@ -270,9 +272,10 @@ static const struct cpumask *steal_siblings(int cpu)
 static bool steal_from_range(struct steal_env *env, struct steal_llc *llc,
 			     unsigned int bit, unsigned int end)
 {
+	const unsigned long *except = llc == env->llc ? steal_hopeless(llc, env->bit) : NULL;
 	const struct cpumask *tried = steal_siblings(cpu_of(env->rq));
 
-	for (; (bit = sparsemask_next(llc->overloaded, bit, end)) < end; bit++) {
+	for (; (bit = sparsemask_next_except(llc->overloaded, except, bit, end)) < end; bit++) {
 		if (!cpumask_test_cpu(llc->cpus[bit], tried) && steal_from(env, llc->cpus[bit]))
 			return true;
 	}
@@ -280,19 +283,34 @@ static bool steal_from_range(struct steal_env *env, struct steal_llc *llc,
 	return false;
 }
 
-static bool steal_search(struct steal_env *env, struct steal_llc *llc, unsigned int own_bit)
+static bool steal_worth_trying(struct steal_env *env, int cpu)
+{
+	struct steal_cpu *sc = per_cpu_ptr(&steal_cpus, cpu);
+	unsigned int bit;
+
+	if (!READ_ONCE(sc->overloaded))
+		return false;
+
+	/* While domains are rebuilt, this may be a bit in another bitmap. */
+	bit = READ_ONCE(sc->bit);
+
+	return bit >= env->llc->overloaded->size ||
+	       !test_bit(bit, steal_hopeless(env->llc, env->bit));
+}
+
+static bool steal_search(struct steal_env *env)
 {
 	int cpu;
 
 	/* A sibling's task is warm in the closer caches too. */
 	for_each_cpu(cpu, steal_siblings(cpu_of(env->rq))) {
-		if (READ_ONCE(per_cpu(steal_cpus, cpu).overloaded) && steal_from(env, cpu))
+		if (steal_worth_trying(env, cpu) && steal_from(env, cpu))
 			return true;
 	}
 
 	/* Each thief starts at a bit of its own, so that they spread out. */
-	return steal_from_range(env, llc, own_bit + 1, llc->overloaded->size) ||
-	       steal_from_range(env, llc, 0, own_bit);
+	return steal_from_range(env, env->llc, env->bit + 1, env->llc->overloaded->size) ||
+	       steal_from_range(env, env->llc, 0, env->bit);
 }
 
 /* After a lost race, what was read ahead of it is stale too. env->tries bounds this. */
@@ -309,6 +327,36 @@ static bool steal_again(struct steal_env *env)
 static bool steal_wanted_by(struct rq *rq)
 {
 	return __this_cpu_read(steal_cpus.llc) && !steal_rq_has_work(rq) && cpu_active(cpu_of(rq));
+}
+
+/*
+ * The widest domain within its cache from which @rq may steal, or NULL. Stealing
+ * is newidle balancing by other means, and gives way where that does.
+ */
+static struct sched_domain *steal_domain(struct rq *rq)
+{
+	struct sched_domain *sd = rcu_dereference(per_cpu(sd_llc, cpu_of(rq)));
+	struct root_domain *rd = READ_ONCE(rq->rd);
+
+	/* Energy-aware scheduling packs tasks on purpose. */
+	if (sched_energy_enabled() && rcu_access_pointer(rd->pd) && !READ_ONCE(rd->overutilized))
+		return NULL;
+
+	/* sched_relax_domain_level clears the flag from some level up. */
+	while (sd && !(sd->flags & SD_BALANCE_NEWIDLE))
+		sd = sd->child;
+
+	return sd;
+}
+
+/* Begin a search for the local run queue. Its place may change once the lock is dropped. */
+static bool steal_begin(struct steal_env *env)
+{
+	env->llc = __this_cpu_read(steal_cpus.llc);
+	env->bit = __this_cpu_read(steal_cpus.bit);
+	env->sd = steal_domain(env->rq);
+
+	return env->sd;
 }
 
 /* End a search, with the thief's lock held again. Returns as __sched_steal() does. */
@@ -348,222 +396,18 @@ static int steal_finish(struct steal_env *env)
  */
 int __sched_steal(struct rq *rq, struct rq_flags *rf)
 {
-	struct steal_cpu *sc = this_cpu_ptr(&steal_cpus);
 	struct steal_env env = { .rq = rq, .rf = rf };
-	/* These may change once the lock is dropped. */
-	struct steal_llc *llc = sc->llc;
-	unsigned int bit = sc->bit;
 
 	if (!steal_wanted_by(rq))
 		return 0;
 
 	guard(rcu)();
 
-	env.sd = rcu_dereference(per_cpu(sd_llc, cpu_of(rq)));
-	if (!env.sd)
+	if (!steal_begin(&env))
 		return 0;
 
-	while (!steal_search(&env, llc, bit) && steal_again(&env))
+	while (!steal_search(&env) && steal_again(&env))
 		;
 
 	return steal_finish(&env);
 }
-
-/* Bring the key into line with the switch and the node limit. */
-static void steal_update_key(void)
-{
-	static bool was_limited;
-	bool limited = num_online_nodes() > sysctl_sched_steal_node_limit;
-	bool wanted = sysctl_sched_steal && !limited;
-	int cpu;
-
-	lockdep_assert_held(&steal_mutex);
-
-	if (limited && !was_limited)
-		pr_info("sched: stealing is off: %u NUMA nodes, and kernel.sched_steal_node_limit is %u\n",
-			num_online_nodes(), sysctl_sched_steal_node_limit);
-	was_limited = limited;
-
-	if (wanted == static_key_enabled(&sched_steal_active))
-		return;
-
-	if (!wanted) {
-		static_branch_disable_cpuslocked(&sched_steal_active);
-		return;
-	}
-
-	/* Nobody kept the bits while the key was off. */
-	static_branch_enable_cpuslocked(&sched_steal_active);
-	for_each_online_cpu(cpu) {
-		guard(rq_lock_irqsave)(cpu_rq(cpu));
-		__sched_steal_update(cpu_rq(cpu));
-	}
-}
-
-static void steal_attach_cpu(int cpu, struct steal_llc *llc, unsigned int bit)
-{
-	struct steal_cpu *sc = per_cpu_ptr(&steal_cpus, cpu);
-
-	guard(rq_lock_irqsave)(cpu_rq(cpu));
-
-	/* For readers that do not take this lock. They depend on the address. */
-	smp_store_release(&sc->llc, llc);
-	sc->bit = bit;
-	WRITE_ONCE(sc->overloaded, false);
-	__sched_steal_update(cpu_rq(cpu));
-}
-
-static void steal_free_ring(struct rcu_head *rcu)
-{
-	struct steal_llc *last = container_of(rcu, struct steal_llc, rcu);
-	struct steal_llc *llc, *next = last->next;
-
-	last->next = NULL;
-
-	while ((llc = next)) {
-		next = llc->next;
-		kfree(llc->overloaded);
-		kfree(llc);
-	}
-}
-
-static struct steal_llc *steal_alloc_llc(const struct cpumask *span)
-{
-	int cpu, node = cpu_to_node(cpumask_first(span));
-	unsigned int bit = 0, size = cpumask_weight(span);
-	struct steal_llc *llc;
-
-	llc = kzalloc_node(struct_size(llc, cpus, size), GFP_KERNEL, node);
-	if (!llc)
-		return NULL;
-
-	llc->overloaded = sparsemask_alloc(size, node);
-	if (!llc->overloaded) {
-		kfree(llc);
-		return NULL;
-	}
-
-	for_each_cpu(cpu, span)
-		llc->cpus[bit++] = cpu;
-
-	return llc;
-}
-
-/* A bitmap for each cache domain. Without memory, its CPUs just do not steal. */
-static struct steal_llc *steal_alloc_ring(void)
-{
-	struct steal_llc *llc, *ring = NULL;
-	int cpu;
-
-	for_each_possible_cpu(cpu) {
-		struct sched_domain *sd;
-
-		sd = rcu_dereference_protected(per_cpu(sd_llc, cpu),
-					       lockdep_is_held(&sched_domains_mutex));
-		if (!sd || cpu != cpumask_first(sched_domain_span(sd)))
-			continue;
-
-		llc = steal_alloc_llc(sched_domain_span(sd));
-		if (!llc)
-			continue;
-
-		ring = ring ?: llc;
-		llc->next = ring->next;
-		ring->next = llc;
-	}
-
-	return ring;
-}
-
-/* Move every CPU over to @ring, which may be NULL, and free the old one. */
-static void steal_replace_ring(struct steal_llc *ring)
-{
-	static struct cpumask left;
-	struct steal_llc *llc;
-	unsigned int bit;
-	int cpu;
-
-	lockdep_assert_held(&steal_mutex);
-
-	cpumask_copy(&left, cpu_possible_mask);
-
-	for (llc = ring; llc; llc = llc->next == ring ? NULL : llc->next) {
-		for (bit = 0; bit < llc->overloaded->size; bit++) {
-			steal_attach_cpu(llc->cpus[bit], llc, bit);
-			__cpumask_clear_cpu(llc->cpus[bit], &left);
-		}
-	}
-
-	for_each_cpu(cpu, &left)
-		steal_attach_cpu(cpu, NULL, 0);
-
-	if (steal_llcs)
-		call_rcu(&steal_llcs->rcu, steal_free_ring);
-	steal_llcs = ring;
-}
-
-/* The sched domains have changed. The caller holds the CPU hotplug lock. */
-void sched_steal_rebuild(void)
-{
-	guard(mutex)(&steal_mutex);
-
-	steal_replace_ring(steal_alloc_ring());
-	steal_update_key();
-}
-
-bool sched_steal_wanted(void)
-{
-	return READ_ONCE(sysctl_sched_steal);
-}
-
-static void steal_set(unsigned int *knob, unsigned int value)
-{
-	guard(mutex)(&steal_mutex);
-
-	WRITE_ONCE(*knob, value);
-	steal_update_key();
-}
-
-void sched_steal_switch_cpuslocked(bool on)
-{
-	steal_set(&sysctl_sched_steal, on);
-}
-
-#ifdef CONFIG_SYSCTL
-static int steal_sysctl_handler(const struct ctl_table *table, int write,
-				void *buffer, size_t *lenp, loff_t *ppos)
-{
-	unsigned int *knob = table->data;
-	unsigned int value = READ_ONCE(*knob);
-	struct ctl_table copy = *table;
-	int ret;
-
-	copy.data = &value;
-	ret = proc_douintvec_minmax(&copy, write, buffer, lenp, ppos);
-	if (ret || !write)
-		return ret;
-
-	guard(cpus_read_lock)();
-	steal_set(knob, value);
-
-	return 0;
-}
-
-static struct ctl_table steal_sysctls[] = {
-	{
-		.procname	= "sched_steal",
-		.data		= &sysctl_sched_steal,
-		.maxlen		= sizeof(unsigned int),
-		.mode		= 0644,
-		.proc_handler	= steal_sysctl_handler,
-		.extra2		= SYSCTL_ONE,
-	},
-	{
-		.procname	= "sched_steal_node_limit",
-		.data		= &sysctl_sched_steal_node_limit,
-		.maxlen		= sizeof(unsigned int),
-		.mode		= 0644,
-		.proc_handler	= steal_sysctl_handler,
-	},
-};
-#endif /* CONFIG_SYSCTL */

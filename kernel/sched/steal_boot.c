@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * What stealing does at boot. This file follows steal.c in fair.c, so that
- * steal.c itself can also be started on a kernel that is already running.
+ * What stealing does at boot. This file follows steal_ctl.c in fair.c, so that
+ * the others can also be started on a kernel that is already running.
  */
 
 static int __init setup_sched_steal_node_limit(char *str)

@@ -62,10 +62,10 @@ static bool steal_far_search(struct steal_env *env, struct steal_llc *own)
 	return false;
 }
 
-static bool steal_far_levels(struct steal_env *env, struct steal_llc *own)
+static bool steal_far_levels(struct steal_env *env)
 {
-	while ((env->sd = env->sd->parent)) {
-		if (steal_far_search(env, own))
+	while ((env->sd = env->sd->parent) && (env->sd->flags & SD_BALANCE_NEWIDLE)) {
+		if (steal_far_search(env, env->llc))
 			return true;
 	}
 
@@ -76,9 +76,6 @@ static bool steal_far_levels(struct steal_env *env, struct steal_llc *own)
 int __sched_steal_far(struct rq *rq, struct rq_flags *rf)
 {
 	struct steal_env env = { .rq = rq, .rf = rf, .pays = steal_far_pays };
-	struct steal_cpu *sc = this_cpu_ptr(&steal_cpus);
-	struct steal_llc *own = sc->llc;
-	unsigned int bit = sc->bit;
 	struct sched_domain *sd;
 
 	if (!static_branch_likely(&sched_steal_active) || !steal_wanted_by(rq))
@@ -86,14 +83,13 @@ int __sched_steal_far(struct rq *rq, struct rq_flags *rf)
 
 	guard(rcu)();
 
-	sd = rcu_dereference(per_cpu(sd_llc, cpu_of(rq)));
-	if (!sd)
+	if (!steal_begin(&env))
 		return 0;
 
-	env.sd = sd;
-	while (!steal_far_levels(&env, own) && steal_again(&env)) {
+	sd = env.sd;
+	while (!steal_far_levels(&env) && steal_again(&env)) {
 		env.sd = sd;
-		if (steal_search(&env, own, bit))
+		if (steal_search(&env))
 			break;
 	}
 

@@ -23,6 +23,7 @@ SCHEDSTAT_FIELDS = (
     "rt_pull_sparse",
     "newidle_skipped",
     "found_idle_sparse",
+    "steal_kick",
 )
 FEATURES = "/sys/kernel/debug/sched/features"
 TRACING = "/sys/kernel/tracing"
@@ -40,6 +41,19 @@ def make_tenants(guest: Guest, *names: str) -> None:
     make_cgroups(guest, *names)
     for name in names:
         guest.run(f"echo 1 > {CGROUPS}/{name}/cpu.tag")
+
+
+def tags_below(guest: Guest, cgroup: str) -> set[str]:
+    """Those of all threads in a cgroup and its descendants, as the scheduler has them."""
+    threads = f"$(find {shlex.quote(f'{CGROUPS}/{cgroup}')} -name cgroup.threads -exec cat {{}} +)"
+    shown = guest.run(f"for id in {threads}; do grep -s ^core_tag /proc/$id/sched || :; done")
+    return {line.split()[-1] for line in shown.splitlines()}
+
+
+def stop_newidle_balancing(guest: Guest) -> None:
+    """Have it seem too costly, until the domains are built again. Stealing goes on."""
+    guest.run("""cd /sys/kernel/debug/sched; echo Y > verbose
+        for cost in domains/*/*/max_newidle_lb_cost; do echo 1000000000000000 > $cost; done""")
 
 
 def keep_core_scheduling_on(guest: Guest) -> None:

@@ -11,6 +11,8 @@ static void trace_sched_steal(struct task_struct *p, int src_cpu, int dst_cpu)
 }
 
 #include "steal.c"
+#include "steal_pinned.c"
+#include "steal_ctl.c"
 
 static struct ctl_table_header *steal_sysctl_header;
 

@@ -1,16 +1,20 @@
 # SPDX-License-Identifier: GPL-2.0
+import re
+
 import pytest
 
 from tools.testing import tiers
 from tools.testing.measure import (
     CGROUPS,
     FEATURES,
+    TRACING,
     Module,
     make_cgroups,
     make_tenants,
     schedstats,
     start,
     steals_during,
+    stop_newidle_balancing,
     waits,
 )
 from tools.testing.vm.machine import ONE_CORE, TWO_CORES, Machine
@@ -64,7 +68,53 @@ def test_schedstat_fields(boot):
         )
         counts = list(schedstats(guest).values())
         assert all(counts[:7]), counts
-        assert not any(counts[7:]), counts
+        assert not any(counts[7:-1]), counts
+
+
+def test_an_idle_cpu_is_kicked_only_for_a_task_that_it_can_take(boot):
+    with boot("default", cmdline="schedstats=enable") as guest:
+
+        def kicks(feature, load):
+            guest.run(f"echo {feature} > {FEATURES}")
+            before = schedstats(guest)["steal_kick"]
+            guest.run(load)
+            return schedstats(guest)["steal_kick"] - before
+
+        assert kicks("NO_STEAL_KICK", BURSTS) == 0
+        assert kicks("STEAL_KICK", BURSTS) > 30
+        assert kicks("STEAL_KICK", "taskset 1 load burst 3 1") < 10
+
+
+def test_a_hopeless_search_is_not_repeated(boot):
+    with boot("default", Machine(cores=3), cmdline="schedstats=enable") as guest:
+        stop_newidle_balancing(guest)
+        # Every other task stays on CPU 2. One that passed through CPU 0 would be worth a look.
+        guest.run("for pid in $(ps -o pid); do taskset -p 4 $pid || :; done >/dev/null 2>&1")
+        pinned = [start(guest, "taskset 1 load spin 1") for _ in range(3)]
+        before = schedstats(guest)
+        guest.run("taskset 2 load burst 1 1")
+        assert 0 < schedstats(guest)["steal_fail"] - before["steal_fail"] < 20
+
+        # It ends as soon as a task may come over, without a time-out.
+        offer = f"taskset 2 chrt -f 1 offer {' '.join(map(str, pinned))}"
+        assert steals_during(guest, offer) > 0
+
+
+def test_the_relax_level_is_respected(boot):
+    """At level 1, only siblings are balanced before idle."""
+    with boot("default", TWO_CORES, cmdline="relax_domain_level=1") as guest:
+        guest.run(f"echo 1 > {TRACING}/events/sched/sched_steal/enable; load burst 8 2")
+        moves = re.findall(r"src_cpu=(\d) dst_cpu=(\d)", guest.run(f"cat {TRACING}/trace"))
+        assert moves and all(int(src) // 2 == int(dst) // 2 for src, dst in moves)
+
+
+@pytest.mark.slow
+def test_a_node_with_only_memory_does_not_count(boot):
+    with boot("default", Machine(nodes=2, memory_nodes=1)) as guest:
+        assert guest.run("cat /sys/devices/system/node/online") == "0-2"
+        assert steals_during(guest, "load burst 8 1") > 0
+        guest.run("sysctl -qw kernel.sched_steal_node_limit=1")
+        assert steals_during(guest, "load burst 8 1") == 0
 
 
 @pytest.mark.slow
@@ -77,7 +127,7 @@ def test_affinity_and_domains_are_respected(boot):
         pinned = "taskset 1 load burst 3 2 & taskset 2 load burst 1 2; wait"
         # The shell and kernel threads are not pinned, and may be taken a few times.
         assert steals_during(guest, pinned) < 15
-        assert schedstats(guest)["steal_fail"] > before + 50
+        assert schedstats(guest)["steal_fail"] > before
 
         guest.run(f"""cd {CGROUPS}; echo +cpuset > cgroup.subtree_control; mkdir own
                       echo 1 > own/cpuset.cpus; echo root > own/cpuset.cpus.partition""")

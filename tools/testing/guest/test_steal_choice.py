@@ -15,10 +15,11 @@ from tools.testing.measure import (
     run_times,
     schedstats,
     start,
+    stop_newidle_balancing,
 )
 from tools.testing.vm.machine import TWO_CORES, Machine
 
-NO_NEWIDLE = "relax_domain_level=0 schedstats=enable"
+STATS = "schedstats=enable"
 HARDWARE = "/sys/module/hardware/parameters"
 
 
@@ -31,6 +32,7 @@ def choices(guest, thief, waiting, cgroup=""):
     offer = (
         f"spawn {CGROUPS}/{cgroup} taskset -c {thief} chrt -f 1 offer {' '.join(map(str, waiting))}"
     )
+    stop_newidle_balancing(guest)
     guest.run(f"echo 1 > {TRACING}/events/sched/sched_steal/enable; usleep 300000")
     first = set()
     for _ in range(4):
@@ -59,7 +61,7 @@ def grown(guest, feature, command):
 
 @pytest.mark.slow
 def test_idle_throttled_and_big_tasks(boot, module):
-    with boot("lockdep", cmdline=NO_NEWIDLE, files=[module("lockdep", "hardware")]) as guest:
+    with boot("lockdep", cmdline=STATS, files=[module("lockdep", "hardware")]) as guest:
         make_cgroups(guest, "idle", "throttled")
         guest.run(f"cd {CGROUPS}; echo 1 > idle/cpu.idle; echo 1000 1000000 > throttled/cpu.max")
         idle = [spinner(guest, 0, "chrt -i 0"), spinner(guest, 0, cgroup="idle")]
@@ -79,7 +81,7 @@ def test_idle_throttled_and_big_tasks(boot, module):
 
 
 def test_tenants(boot):
-    with boot("default", TWO_CORES, cmdline=NO_NEWIDLE) as guest:
+    with boot("default", TWO_CORES, cmdline=STATS) as guest:
         make_tenants(guest, "a", "b")
         spinner(guest, 0)
         stranger, fellow = spinner(guest, 0, cgroup="b"), spinner(guest, 0, cgroup="a")
@@ -97,7 +99,7 @@ def test_tenants(boot):
 def test_other_caches_and_nodes(boot, module):
     """CPUs 0-1 and 2-3 are the caches of one node, and 4-7 the other node."""
     machine, files = Machine(nodes=2, caches=2), [module("lockdep", "hardware")]
-    with boot("lockdep", machine, cmdline=f"{NO_NEWIDLE} numa_balancing=enable", files=files) as g:
+    with boot("lockdep", machine, cmdline=f"{STATS} numa_balancing=enable", files=files) as g:
         near, far = [spinner(g, 2), spinner(g, 2)], [spinner(g, 4), spinner(g, 4)]
         assert not choices(g, 0, near + far)
 
@@ -117,7 +119,7 @@ def test_other_caches_and_nodes(boot, module):
 
 @pytest.mark.slow
 def test_real_time_pull(boot):
-    with boot("lockdep", cmdline="schedstats=enable") as guest:
+    with boot("lockdep", cmdline=STATS) as guest:
         guest.run("chrt -f -p 9 $PPID")
         for features in ("RT_PULL_SPARSE", "NO_RT_PUSH_IPI", "NO_RT_PULL_SPARSE"):
             hogs = [spinner(guest, cpu, "chrt -f 3") for cpu in (0, 1)]
@@ -134,7 +136,7 @@ def test_real_time_pull(boot):
 
 @pytest.mark.slow
 def test_skipped_levels_and_idle_bitmaps(boot):
-    with boot("lockdep", TWO_CORES, cmdline="schedstats=enable") as guest:
+    with boot("lockdep", TWO_CORES, cmdline=STATS) as guest:
         balances = "awk '/^domain/ { sum += $19 } END { print sum }' /proc/schedstat"
         for feature, is_on in (("NI_SKIP", True), ("NO_NI_SKIP", False)):
             guest.run(f"echo {feature} > {FEATURES}")

@@ -7,9 +7,11 @@ from tools.testing.measure import (
     CGROUPS,
     TRACING,
     audit,
+    cpu_stat,
     make_cgroups,
     make_tenants,
     overlap,
+    require_isolation,
     start,
     wait_until,
 )
@@ -85,10 +87,89 @@ def test_the_tag_follows_the_cgroup(boot, patched):
         assert guest.run(f"cat {CGROUPS}/a/cpu.tag") == "1"
         guest.must_fail(f"ls {CGROUPS}/cpu.tag", "No such file or directory")
 
-        assert "cpu.tag is lost" not in guest.console()
-        guest.run(f"echo -cpu > {CGROUPS}/cgroup.subtree_control")
-        assert task_tag(guest, pid) == "0"
-        wait_until(guest, "dmesg | grep -q 'cpu.tag is lost.* /b$'")
+
+def test_controllers_come_and_go_and_no_tag_changes(boot, patched):
+    with boot(patched, ONE_CORE) as guest:
+        guest.run(f"cd {CGROUPS}; mkdir a b; [ ! -e a/cpu.weight ]")
+        flips = "for c in +cpu +cpuset -cpu -cpuset; do echo $c > cgroup.subtree_control; done"
+        start(guest, f"sh -c 'cd {CGROUPS}; while usleep 100000; do {flips}; done'")
+        assert overlap(guest, "a", "b") > SHARED
+        tag(guest, "a")
+        assert overlap(guest, "a", "b") < APART
+
+        # Nothing so much as derives a tag again, although the task changes its group.
+        pid = start(guest, "load burst 1", "a")
+        wait_until(guest, f"grep -qx load /proc/{pid}/comm")
+        calls = guest.run(f"""cd {TRACING}; echo function > current_tracer
+            echo sched_core_tag_update sched_move_task > set_ftrace_filter; : > trace
+            sleep 1; cat trace; echo nop > current_tracer""")
+        assert "sched_move_task" in calls and "sched_core_tag_update" not in calls
+        assert task_tag(guest, pid) == effective(guest, "a") != "0"
+
+
+def test_times_need_neither_schedstats_nor_the_controller(boot):
+    with boot("default", ONE_CORE) as guest:
+        guest.run(f"cd {CGROUPS}; mkdir pods pods/a pods/b pods/unused")
+        guest.run(f"echo 1 > {CGROUPS}/pods/cpu.tag.children")
+        assert guest.run("sysctl -n kernel.sched_schedstats") == "0"
+        overlap(guest, "pods/a", "pods/b")
+        guest.run(f"spawn {CGROUPS}/pods/a load poll 1 1")
+
+        before = cpu_stat(guest, "pods/a")
+        assert before["core_sched.force_idle_usec"] > 500_000
+        assert before["core_sched.paused_usec"] > 0
+        assert not any(cpu_stat(guest, "pods/unused").values())
+        for change in ("+cpu", "-cpu"):
+            guest.run(f"echo {change} > {CGROUPS}/cgroup.subtree_control")
+            whole = cpu_stat(guest, "pods")
+            assert whole["core_sched.paused_usec"] >= before["core_sched.paused_usec"]
+
+
+def test_tenants_of_both_cgroup_versions_are_kept_apart(boot):
+    with boot("default", ONE_CORE) as guest:
+        guest.run("mkdir /v1; mount -t cgroup -o cpu cpu /v1; mkdir -p /v1/p/a /v1/p/b")
+        guest.run(f"mkdir {CGROUPS}/x {CGROUPS}/y; echo 1 > /v1/p/cpu.tag.children")
+        guest.run("echo $PPID > /v1/p/a/cgroup.procs")
+        assert overlap(guest, "x", "y") > SHARED
+        tag(guest, "x")
+        assert overlap(guest, "x", "y") < APART
+
+        guest.run(f"echo $PPID > {CGROUPS}/x/cgroup.procs")
+        assert overlap(guest, "p/a", "p/b", "/v1") < APART
+        assert int(guest.run("awk '/force_idle/ { print $2 }' /v1/p/b/cpu.stat")) > 0
+        for options, tenant in (("", "/p/a"), (f"-H {CGROUPS}", "/x")):
+            assert tenant in str(require_isolation(audit(guest, f"{options} -d 0.5")))
+
+
+@pytest.mark.slow
+def test_ten_thousand_tenants_leave_nothing_behind(boot):
+    with boot("default", ONE_CORE) as guest:
+        guest.run(f"mkdir {CGROUPS}/pods; echo 1 > {CGROUPS}/pods/cpu.tag.children")
+
+        def after(tenants):
+            """The kernel's memory and schedaudit's, in KiB."""
+            guest.run(f"repeat tenant {tenants} 3< {CGROUPS}/pods", timeout=1200)
+            stat = f"{CGROUPS}/pods/cgroup.stat"
+            wait_until(guest, f"grep -qx 'nr_dying_descendants 0' {stat}")
+            guest.run("echo 2 > /proc/sys/vm/drop_caches; sleep 2")
+            kernel = "awk '/^(Slab|Percpu):/ { sum += $2 } END { print sum }' /proc/meminfo"
+            own = f"awk '/^RssAnon:/ {{ print $2 }}' /proc/{auditor}/status"
+            return int(guest.run(kernel)), int(guest.run(own))
+
+        auditor = start(guest, "schedaudit -e 'pods/*' -p /tmp/audit.prom")
+        wait_until(guest, "[ -e /tmp/audit.prom ]")
+        (kernel, own), (kernel_later, own_later) = after(2000), after(10000)
+        # A leak of as little as 100 bytes for each would show.
+        assert kernel_later - kernel < 1000 and own_later - own < 100
+
+        guest.run(f"kill {auditor}")
+        wait_until(guest, f"[ ! -e /proc/{auditor} ]")
+        metrics = guest.run("cat /tmp/audit.prom")
+        assert 'verdict="clean"} 1' in metrics and "/pods/" not in metrics
+
+        assert core_scheduling_is_on(guest)
+        guest.run(f"rmdir {CGROUPS}/pods")
+        assert any(not core_scheduling_is_on(guest) for _ in range(30))
 
 
 @pytest.mark.slow
@@ -120,12 +201,11 @@ def test_tagging_a_group_that_forks(boot):
         guest.run(f"echo 1 > {CGROUPS}/a/cgroup.kill")
         wait_until(guest, f"rmdir {CGROUPS}/a")
         assert any(not core_scheduling_is_on(guest) for _ in range(30))
-        assert "cpu.tag is lost" not in guest.console()
 
 
 @pytest.mark.slow
 def test_a_write_reaches_a_task_that_moves_within_the_tenant(boot):
-    """The cpu controller stops at the tenant, so it is not told of these moves."""
+    """A walk over the cgroups' tasks could miss one that moves behind it."""
     with boot("lockdep", ONE_CORE) as guest:
         make_cgroups(guest, "a")
         for name in "xy":
@@ -164,7 +244,7 @@ def test_selftests(boot, patched):
         # Neither the tag nor the cookie gives an address away.
         make_tenants(guest, "a")
         shown = guest.run(f"spawn {CGROUPS}/a cookie grep core_ /proc/self/sched")
-        assert 0 < int(re.search(r"core_tag\s*:\s*(\d+)", shown).group(1)) < 1000
+        assert 0 < int(re.search(r"core_tag\s*:\s*(\d+)", shown).group(1)) < 100_000
 
 
 @pytest.mark.slow

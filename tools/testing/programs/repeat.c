@@ -7,11 +7,16 @@
  * fork      start a child that exits, and reap it
  * syscall   a system call that does next to nothing
  * write     write 1 to file descriptor 3
+ * tenant    make a cgroup in the directory that is descriptor 3, run a child there, remove it
  */
 #include <err.h>
+#include <fcntl.h>
+#include <linux/sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -65,6 +70,23 @@ static void step_write(void)
 		err(1, "descriptor 3");
 }
 
+static void step_tenant(void)
+{
+	struct clone_args args = { .flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD };
+	long child;
+
+	if (mkdirat(3, "passing", 0755))
+		err(1, "mkdir");
+
+	args.cgroup = openat(3, "passing", O_DIRECTORY);
+	child = syscall(SYS_clone3, &args, sizeof(args));
+	if (!child)
+		_exit(0);
+	if (child < 0 || waitpid(child, NULL, 0) < 0 || close(args.cgroup) ||
+	    unlinkat(3, "passing", AT_REMOVEDIR))
+		err(1, "tenant");
+}
+
 static const struct kind {
 	const char	*name;
 	void		(*step)(void);
@@ -75,6 +97,7 @@ static const struct kind {
 	{ "fork", step_fork, 1 },
 	{ "syscall", step_syscall, 1 },
 	{ "write", step_write, 1 },
+	{ "tenant", step_tenant, 1 },
 	{ }
 };
 
@@ -88,7 +111,7 @@ int main(int argc, char **argv)
 	while (rounds > 0 && kind->name && strcmp(kind->name, argv[1]))
 		kind++;
 	if (rounds < 1 || !kind->name)
-		errx(2, "usage: repeat pingpong|pipe|fork|syscall|write ROUNDS");
+		errx(2, "usage: repeat pingpong|pipe|fork|syscall|write|tenant ROUNDS");
 	if (pipe(ping) || pipe(pong))
 		err(1, "pipe");
 

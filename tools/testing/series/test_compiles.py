@@ -12,6 +12,7 @@ from scripts.linux import ROOT, locate
 QUICK = "-DEBUG_INFO_DWARF_TOOLCHAIN_DEFAULT -DEBUG_INFO_BTF DEBUG_INFO_NONE WERROR"
 OBJECTS = {
     "kernel/sched/": None,
+    "kernel/cgroup/": "CGROUPS",
     "kernel/locking/mutex.o": None,
     "kernel/locking/rtmutex_api.o": "RT_MUTEXES",
     "kernel/locking/rwsem.o": None,

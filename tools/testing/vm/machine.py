@@ -27,6 +27,7 @@ class Machine:
     cores: int = 2  # in each cache
     threads: int = 1  # in each core
     node_megabytes: int = 512
+    memory_nodes: int = 0  # further nodes, without CPUs
 
     def __post_init__(self) -> None:
         if min(self.nodes, self.caches, self.cores, self.threads) < 1 or self.cpus > MAX_CPUS:
@@ -38,16 +39,17 @@ class Machine:
 
     def options(self) -> list[str]:
         sockets = self.nodes * self.caches  # QEMU gives each socket a cache of its own
+        nodes = self.nodes + self.memory_nodes
         options = [
             *("-smp", f"{self.cpus},sockets={sockets},cores={self.cores},threads={self.threads}"),
-            *("-m", f"{self.nodes * self.node_megabytes}M"),
+            *("-m", f"{nodes * self.node_megabytes}M"),
         ]
         per_node = self.cpus // self.nodes
-        for node in range(self.nodes if self.nodes > 1 else 0):
-            cpus = f"{node * per_node}-{(node + 1) * per_node - 1}"
+        for node in range(nodes if nodes > 1 else 0):
+            cpus = f",cpus={node * per_node}-{(node + 1) * per_node - 1}" * (node < self.nodes)
             options += [
                 *("-object", f"memory-backend-ram,id=m{node},size={self.node_megabytes}M"),
-                *("-numa", f"node,nodeid={node},cpus={cpus},memdev=m{node}"),
+                *("-numa", f"node,nodeid={node}{cpus},memdev=m{node}"),
             ]
         return options
 

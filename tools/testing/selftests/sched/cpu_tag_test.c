@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/sched.h>
 #include <pthread.h>
+#include <sched.h>
 #include <sys/syscall.h>
 
 #include "../kselftest_harness.h"
@@ -56,6 +57,8 @@ TEST_F(tag, only_0_and_1)
 		for (int i = 0; i < ARRAY_SIZE(bad); i++) {
 			EXPECT_NE(write_file(bad[i], cgroup("a/cpu.tag")), 0);
 			EXPECT_EQ((int)read_key("", cgroup("a/cpu.tag")), value);
+			EXPECT_NE(write_file(bad[i], cgroup("a/cpu.tag.children")), 0);
+			EXPECT_EQ((int)read_key("", cgroup("a/cpu.tag.children")), 0);
 		}
 	}
 }
@@ -183,6 +186,101 @@ TEST_F(tag, children_and_threads)
 	EXPECT_EQ(tag_of_task(getpid()), tag_of_cgroup("a"));
 
 	set_cgroup("..", "cgroup.procs", 0);
+}
+
+TEST_F(tag, each_child_is_a_tenant)
+{
+	struct worker *x = SPINNER("a/x", 0), *y = SPINNER("a/y", 1);
+
+	EXPECT_TRUE(run_together(x, y));
+	set_cgroup("a", "cpu.tag.children", 1);
+	EXPECT_FALSE(run_together(x, y));
+	EXPECT_EQ(tag_of_cgroup("a"), 0);
+
+	make_cgroup("a/later");
+	EXPECT_GT(tag_of_cgroup("a/later"), 0);
+	EXPECT_NE(tag_of_cgroup("a/later"), tag_of_cgroup("a/x"));
+	make_cgroup("a/later/inner");
+	EXPECT_EQ(tag_of_child_born_in("a/later/inner"), tag_of_cgroup("a/later"));
+
+	set_cgroup("a/later", "cpu.tag.children", 1);
+	EXPECT_NE(tag_of_child_born_in("a/later/inner"), tag_of_cgroup("a/later"));
+
+	set_cgroup("a", "cpu.tag.children", 0);
+	EXPECT_TRUE(run_together(x, y));
+}
+
+TEST_F(tag, threaded_children_are_tenants)
+{
+	set_cgroup("a", "cpu.tag.children", 1);
+	set_cgroup("a", "cgroup.procs", 0);
+	make_cgroup("a/thread");
+	EXPECT_EQ(write_file("threaded", cgroup("a/thread/cgroup.type")), 0);
+
+	EXPECT_GT(tag_of_cgroup("a/thread"), 0);
+	EXPECT_EQ(tag_of_thread(move_and_report_tag), tag_of_cgroup("a/thread"));
+	EXPECT_EQ(tag_of_task(getpid()), 0);
+
+	set_cgroup("..", "cgroup.procs", 0);
+}
+
+/* As root in a cgroup namespace at @name, undo what can be undone, and take @stranger in. */
+static int tag_after_misbehaving_in(const char *name, pid_t stranger)
+{
+	int status, report[2], tag = -1;
+	char pid[16];
+
+	if (pipe(report))
+		return -1;
+
+	if (!fork()) {
+		set_cgroup(name, "cgroup.procs", 0);
+		if (chdir(cgroup(name)) || unshare(CLONE_NEWCGROUP))
+			_exit(1);
+
+		snprintf(pid, sizeof(pid), "%d", stranger);
+		write_file("1", "cpu.tag");
+		write_file("0", "cpu.tag");
+		write_file("0", "cpu.tag.children");
+		write_file(pid, "cgroup.procs");
+		tag = tag_of_task(getpid());
+		_exit(write(report[1], &tag, sizeof(tag)) < 0);
+	}
+
+	close(report[1]);
+	if (read(report[0], &tag, sizeof(tag)) < 0 || wait(&status) < 0)
+		return -1;
+
+	return tag;
+}
+
+TEST_F(tag, a_child_has_no_way_out)
+{
+	struct worker *stranger = SPINNER("a/y", 1);
+
+	make_cgroup("a/x");
+	set_cgroup("a", "cpu.tag.children", 1);
+
+	EXPECT_GT(tag_of_cgroup("a/x"), 0);
+	EXPECT_EQ(tag_after_misbehaving_in("a/x", stranger->pid), tag_of_cgroup("a/x"));
+	EXPECT_EQ(tag_of_task(stranger->pid), tag_of_cgroup("a/y"));
+}
+
+TEST_F(tag, a_zombie_keeps_its_number_from_reuse)
+{
+	int old;
+
+	set_cgroup("a", "cpu.tag.children", 1);
+	make_cgroup("a/x");
+
+	/* That child is killed, but not reaped. */
+	old = tag_of_child_born_in("a/x");
+	while (rmdir(cgroup("a/x")) && errno == EBUSY)
+		sleep_for(MSEC);
+
+	make_cgroup("a/x");
+	EXPECT_GT(old, 0);
+	EXPECT_NE(tag_of_cgroup("a/x"), old);
 }
 
 TEST_HARNESS_MAIN

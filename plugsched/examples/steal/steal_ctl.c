@@ -1,0 +1,1 @@
+../../../kernel/sched/steal_ctl.c
