@@ -61,7 +61,7 @@ def _add_9p(release: str, directory: Path) -> None:
             shutil.copy(built, directory)
 
 
-def _from_debian(release: str) -> Image:
+def from_debian(release: str) -> Image:
     def complete(root: Path) -> None:
         # Debian 13 has its modules below usr/.
         if not (root / "lib").exists():
@@ -91,4 +91,4 @@ def find(module: ModuleFile, kbuild: Path | None) -> Image:
             f"Cannot find Linux {module.release} to boot. Name its output tree with "
             "--kernel-build, or run 'apt-get update' if it is Debian's."
         )
-    return _from_debian(module.release)
+    return from_debian(module.release)

@@ -7,7 +7,8 @@ CLANG ?= clang
 BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
 CFLAGS ?= -O2 -g -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers
 
-SOURCES := audit.c cgroups.c kconfig.c main.c probe.c report.c text.c timeline.c
+SOURCES := audit.c cgroups.c hierarchy.c kconfig.c main.c policy.c probe.c prometheus.c report.c \
+	text.c timeline.c
 BPF_SOURCES := $(wildcard bpf/*) sample.h
 
 $(O)/schedaudit: $(SOURCES) $(wildcard *.h) $(O)/schedaudit.skel.h
@@ -23,6 +24,7 @@ $(O)/schedaudit.bpf.o: $(BPF_SOURCES)
 
 install: $(O)/schedaudit
 	install -D $< $(DESTDIR)$(PREFIX)/sbin/schedaudit
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/lib/systemd/system schedaudit.service
 
 .PHONY: install
 .DELETE_ON_ERROR:

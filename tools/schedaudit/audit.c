@@ -11,11 +11,10 @@ static bool key_less(struct account_key a, struct account_key b)
 	return a.core != b.core ? a.core < b.core : a.tenant < b.tenant;
 }
 
-/* The result is valid until the next call. */
-struct account *audit_account(struct audit *audit, struct account_key key)
+/* Where the account with @key is, or belongs. */
+static size_t place_of(const struct audit *audit, struct account_key key)
 {
 	size_t low = 0, high = audit->nr_accounts;
-	struct account *account;
 
 	while (low < high) {
 		size_t middle = (low + high) / 2;
@@ -26,21 +25,69 @@ struct account *audit_account(struct audit *audit, struct account_key key)
 			high = middle;
 	}
 
-	if (low < audit->nr_accounts && !key_less(key, audit->accounts[low].key))
-		return &audit->accounts[low];
+	return low;
+}
+
+static bool is_at(const struct audit *audit, size_t place, struct account_key key)
+{
+	return place < audit->nr_accounts && !key_less(key, audit->accounts[place].key);
+}
+
+/* The result is valid until the next call. */
+struct account *audit_account(struct audit *audit, struct account_key key)
+{
+	struct account *account;
+	size_t place;
+
+	if (key.tenant != HOST && !cgroups_find(key.tenant))
+		key.tenant = REMOVED;
+
+	place = place_of(audit, key);
+	if (is_at(audit, place, key))
+		return &audit->accounts[place];
 
 	audit->accounts = reallocarray(audit->accounts, audit->nr_accounts + 1, sizeof(*account));
 	if (!audit->accounts)
 		err(STATUS_ERROR, "cannot keep another tenant");
 
-	account = &audit->accounts[low];
-	memmove(account + 1, account, (audit->nr_accounts++ - low) * sizeof(*account));
+	account = &audit->accounts[place];
+	memmove(account + 1, account, (audit->nr_accounts++ - place) * sizeof(*account));
 	*account = (struct account){ .key = key };
 
-	/* Look the path up while the cgroup still exists. */
-	cgroups_path(key.tenant);
-
 	return account;
+}
+
+void audit_add(struct account *sum, const struct account *account)
+{
+	sum->ran += account->ran;
+	sum->forced_idle += account->forced_idle;
+	sum->beside_kernel += account->beside_kernel;
+	sum->beside_kernel_final += account->beside_kernel_final;
+
+	for (int i = 0; i < NR_OVERLAPS; i++) {
+		sum->overlaps[i].count += account->overlaps[i].count;
+		sum->overlaps[i].total += account->overlaps[i].total;
+		if (account->overlaps[i].longest > sum->overlaps[i].longest)
+			sum->overlaps[i].longest = account->overlaps[i].longest;
+	}
+}
+
+/* @tenant is no longer known. Move its accounts into those of REMOVED. */
+void audit_retire(struct audit *audit, __u64 tenant)
+{
+	for (unsigned int cpu = 0; cpu < audit->nr_cpus; cpu++) {
+		struct account_key key = { tenant, cpu };
+		size_t place = place_of(audit, key);
+		struct account account;
+
+		if (!is_at(audit, place, key))
+			continue;
+
+		account = audit->accounts[place];
+		memmove(&audit->accounts[place], &audit->accounts[place + 1],
+			(--audit->nr_accounts - place) * sizeof(account));
+		audit_add(audit_account(audit, key), &account);
+	}
 }
 
 static enum overlap judge_pair(const struct thread *a, const struct thread *b)
@@ -144,6 +191,27 @@ void audit_sample(struct audit *audit, const struct sample *sample)
 	core->state = *sample;
 	if (sample->time < settled)
 		core->state.time = settled;
+
+	for (int i = 0; i < MAX_THREADS; i++)
+		core->state.threads[i].tenant = cgroups_tenant(audit, sample->threads[i].tenant);
+}
+
+void audit_untagged(struct audit *audit, const struct cgroup_event *event)
+{
+	struct known *known = cgroups_find(event->id);
+
+	/* BPF tells of each new cgroup until it hears that nothing is expected of it. */
+	if (!known || !known->watch.expected)
+		return;
+
+	known->muted = true;
+	audit->untagged++;
+	if (known->untagged++ || audit->nr_strays++ >= MAX_STRAYS)
+		return;
+
+	audit->strays[audit->nr_strays - 1] = (struct stray){
+		strdup(known->path) ?: "", event->time, event->pid,
+	};
 }
 
 /* All samples up to @now have been seen. */
@@ -155,14 +223,22 @@ void audit_advance(struct audit *audit, __u64 now)
 		settle(audit, &audit->cores[cpu], now);
 }
 
+__u64 audit_lost(const struct audit *audit)
+{
+	__u64 lost = audit->lost_cgroup_events;
+
+	for (unsigned int cpu = 0; cpu < audit->nr_cpus; cpu++)
+		lost += audit->cores[cpu].lost;
+
+	return lost;
+}
+
 enum status audit_verdict(const struct audit *audit, const char **reason)
 {
-	bool lost = false, violated = false, any_tenant = false;
+	bool violated = false, any_tenant = false;
 
-	for (unsigned int cpu = 0; cpu < audit->nr_cpus; cpu++) {
-		lost |= !!audit->cores[cpu].lost;
+	for (unsigned int cpu = 0; cpu < audit->nr_cpus; cpu++)
 		violated |= !!audit->cores[cpu].first_violation.time;
-	}
 	for (size_t i = 0; i < audit->nr_accounts; i++)
 		any_tenant |= audit->accounts[i].key.tenant != HOST;
 
@@ -170,7 +246,11 @@ enum status audit_verdict(const struct audit *audit, const char **reason)
 		*reason = "tenants shared a core";
 		return STATUS_VIOLATION;
 	}
-	if (lost) {
+	if (audit->untagged) {
+		*reason = "a cgroup that should be a tenant ran without being one";
+		return STATUS_VIOLATION;
+	}
+	if (audit_lost(audit)) {
 		*reason = "events were lost; raise --buffer, and nest cgroups at most 64 deep";
 		return STATUS_INCONCLUSIVE;
 	}
@@ -180,6 +260,10 @@ enum status audit_verdict(const struct audit *audit, const char **reason)
 	}
 	if (audit->command_failed) {
 		*reason = "the command failed or was interrupted";
+		return STATUS_INCONCLUSIVE;
+	}
+	if (policy_unmatched(audit)) {
+		*reason = "a glob matched no cgroup; check its spelling";
 		return STATUS_INCONCLUSIVE;
 	}
 	if (!any_tenant) {

@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Between paths and IDs of cgroups. A cgroup's ID is its directory's inode number. */
+/*
+ * The cgroups that exist, and the last MAX_REMOVED that did, by their ID. That is
+ * the inode number of a cgroup's directory.
+ */
+#include <dirent.h>
 #include <err.h>
-#include <ftw.h>
-#include <mntent.h>
+#include <fcntl.h>
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,65 +13,11 @@
 
 #include "schedaudit.h"
 
-struct known {
-	__u64	id;
-	char	*path;
-};
+static void *tree;
+static __u64 scans;
 
-static char *mount_point;
-static dev_t mount_device;
-static __u64 root_id;
-static void *known_tree;
-
-/* The hierarchy with the cpu controller: a cgroup v1 one if there is any, or else v2. */
-void cgroups_open(void)
-{
-	FILE *mounts = setmntent("/proc/self/mounts", "r");
-	struct mntent *entry;
-	struct stat status;
-
-	while (mounts && (entry = getmntent(mounts))) {
-		bool v1 = !strcmp(entry->mnt_type, "cgroup") && hasmntopt(entry, "cpu");
-
-		if (v1 || (!mount_point && !strcmp(entry->mnt_type, "cgroup2"))) {
-			free(mount_point);
-			mount_point = strdup(entry->mnt_dir);
-		}
-		if (v1)
-			break;
-	}
-
-	if (!mount_point || stat(mount_point, &status))
-		errx(STATUS_ERROR, "no cgroup hierarchy is mounted. %s",
-		     "Mount one at /sys/fs/cgroup. The kernel needs CONFIG_CGROUPS for that.");
-
-	mount_device = status.st_dev;
-	root_id = status.st_ino;
-	endmntent(mounts);
-}
-
-static bool is_cgroup(const char *path, struct stat *status)
-{
-	return !stat(path, status) && S_ISDIR(status->st_mode) && status->st_dev == mount_device;
-}
-
-/* @path is relative to the hierarchy, or a path in the file system. */
-__u64 cgroups_id(const char *path)
-{
-	struct stat status;
-	char *full;
-
-	if (asprintf(&full, "%s/%s", mount_point, path) < 0)
-		err(STATUS_ERROR, "%s", path);
-	if (!is_cgroup(full, &status) && !is_cgroup(path, &status))
-		errx(STATUS_ERROR, "'%s' is not a cgroup. Name a directory under %s.",
-		     path, mount_point);
-	if (status.st_ino == root_id)
-		errx(STATUS_ERROR, "'%s' is the root. Name a cgroup below it.", path);
-	free(full);
-
-	return status.st_ino;
-}
+static struct known *removed[MAX_REMOVED];
+static size_t oldest_removed;
 
 static int compare(const void *a, const void *b)
 {
@@ -77,47 +26,169 @@ static int compare(const void *a, const void *b)
 	return (x > y) - (x < y);
 }
 
-static const char *recall(__u64 id)
+struct known *cgroups_find(__u64 id)
 {
-	struct known **found = tfind(&(struct known){ .id = id }, &known_tree, compare);
+	struct known **found = tfind(&(struct known){ .id = id }, &tree, compare);
 
-	return found ? (*found)->path : NULL;
+	return found ? *found : NULL;
 }
 
-static void remember(__u64 id, const char *path)
+bool cgroups_is_live(__u64 id)
 {
-	struct known *known;
+	const struct known *known = cgroups_find(id);
 
-	if (recall(id))
+	return known && !known->removed;
+}
+
+static struct known *remember(__u64 id, char *path)
+{
+	struct known *known = malloc(sizeof(*known));
+
+	if (known)
+		*known = (struct known){ .id = id, .path = path };
+	if (!known || !path || !tsearch(known, &tree, compare))
+		err(STATUS_ERROR, "cannot keep another cgroup");
+
+	return known;
+}
+
+/* A scan and an event may both tell of the same cgroup. */
+void cgroups_created(struct audit *audit, __u64 id, __u64 parent_id, const char *name)
+{
+	struct known *parent = cgroups_find(parent_id), *known = cgroups_find(id);
+	char *path;
+
+	if (!known && parent) {
+		known = remember(id, asprintf(&path, "%s/%s", parent->path, name) < 0 ? NULL : path);
+		known->watch = policy_match(audit, known->path);
+		known->named_tenant = known->watch.named ? id : parent->named_tenant;
+	}
+
+	if (known)
+		known->scan = scans;
+
+	/* One without a parent here lies outside this cgroup namespace. */
+	if (!known || !known->removed)
+		probe_watch(audit, id, known ? known->watch : (struct watch){ });
+}
+
+void cgroups_removed(struct audit *audit, __u64 id)
+{
+	struct known *known = cgroups_find(id), *oldest = removed[oldest_removed];
+
+	if (!known || known->removed)
 		return;
 
-	known = malloc(sizeof(*known));
-	if (known)
-		*known = (struct known){ id, strdup(path) };
-	if (!known || !known->path || !tsearch(known, &known_tree, compare))
-		err(STATUS_ERROR, "cannot keep another cgroup");
+	known->removed = true;
+	probe_watch(audit, id, (struct watch){ });
+	removed[oldest_removed] = known;
+	oldest_removed = (oldest_removed + 1) % MAX_REMOVED;
+
+	if (oldest) {
+		tdelete(oldest, &tree, compare);
+		audit_retire(audit, oldest->id);
+		free(oldest->path);
+		free(oldest);
+	}
 }
 
-static int visit(const char *path, const struct stat *status, int type, struct FTW *place)
-{
-	if (type == FTW_D)
-		remember(status->st_ino, place->level ? path + strlen(mount_point) : "/");
+struct walk {
+	void	(*visit)(struct known *known, void *data);
+	void	*data;
+};
 
-	return 0;
+static void step(const void *node, VISIT order, void *data)
+{
+	struct known *known = *(struct known * const *)node;
+	struct walk *walk = data;
+
+	if ((order == postorder || order == leaf) && !known->removed)
+		walk->visit(known, walk->data);
+}
+
+/* Those that exist. @visit must not add or remove one. */
+void cgroups_each(void (*visit)(struct known *known, void *data), void *data)
+{
+	twalk_r(tree, step, &(struct walk){ visit, data });
+}
+
+static void scan_below(struct audit *audit, int above, const char *name, __u64 id, int depth)
+{
+	DIR *directory = fdopendir(openat(above, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+	struct dirent *entry;
+
+	/* It may have gone meanwhile. */
+	if (!directory)
+		return;
+
+	while ((entry = readdir(directory))) {
+		if (entry->d_type != DT_DIR || !strcmp(entry->d_name, ".") ||
+		    !strcmp(entry->d_name, ".."))
+			continue;
+
+		cgroups_created(audit, entry->d_ino, id, entry->d_name);
+		if (depth < MAX_DEPTH)
+			scan_below(audit, dirfd(directory), entry->d_name, entry->d_ino, depth + 1);
+	}
+	closedir(directory);
+}
+
+struct ids {
+	size_t	count;
+	__u64	ids[MAX_REMOVED];
+};
+
+static void note_if_unseen(struct known *known, void *data)
+{
+	struct ids *unseen = data;
+
+	if (known->scan != scans && unseen->count < ARRAY_SIZE(unseen->ids))
+		unseen->ids[unseen->count++] = known->id;
+}
+
+/* Read the whole hierarchy: at the start, and to make up for lost events. */
+void cgroups_scan(struct audit *audit)
+{
+	static struct ids unseen;
+	struct known *root;
+	struct stat status;
+
+	if (stat(hierarchy.mount_point, &status))
+		err(STATUS_ERROR, "%s", hierarchy.mount_point);
+
+	root = cgroups_find(status.st_ino) ?: remember(status.st_ino, strdup(""));
+	root->scan = ++scans;
+	scan_below(audit, AT_FDCWD, hierarchy.mount_point, root->id, 1);
+
+	do {
+		unseen.count = 0;
+		cgroups_each(note_if_unseen, &unseen);
+		for (size_t i = 0; i < unseen.count; i++)
+			cgroups_removed(audit, unseen.ids[i]);
+	} while (unseen.count);
+}
+
+/* The tenant behind an ID from BPF, which takes each new cgroup for a named one at first. */
+__u64 cgroups_tenant(const struct audit *audit, __u64 id)
+{
+	const struct known *known;
+
+	if (audit->tenancy != TENANCY_NAMED || id == HOST)
+		return id;
+
+	known = cgroups_find(id);
+
+	return known ? known->named_tenant : HOST;
 }
 
 const char *cgroups_path(__u64 id)
 {
-	char gone[64];
+	const struct known *known = cgroups_find(id);
 
 	if (id == HOST)
 		return "(host)";
+	if (!known)
+		return "(removed or hidden)";
 
-	if (!recall(id)) {
-		nftw(mount_point, visit, 16, FTW_PHYS | FTW_MOUNT);
-		snprintf(gone, sizeof(gone), "(removed or hidden cgroup %llu)", id);
-		remember(id, gone);
-	}
-
-	return recall(id);
+	return *known->path ? known->path : "/";
 }

@@ -11,6 +11,7 @@
 
 #define POLL_US		50000
 #define REFRESH_NS	1000000000ULL
+#define METRICS_NS	5000000000ULL
 #define MAX_SECONDS	1e8
 #define MAX_BUFFER_KIB	(1 << 20)
 
@@ -19,12 +20,16 @@ static const char usage[] =
 "Check that tenants never share an SMT core, until interrupted or COMMAND ends.\n"
 "\n"
 "  -d, --duration SECONDS  stop after this long\n"
-"  -t, --tenant CGROUP     make this a tenant; may be repeated. By default the\n"
-"                          tagged cgroups are, or without cpu.tag the top-level ones\n"
+"  -t, --tenant GLOB       make these cgroups tenants; may be repeated. By default\n"
+"                          the tagged ones are, or without cpu.tag the top-level ones\n"
+"  -e, --expect GLOB       these cgroups, also later ones, have to be tenants through\n"
+"                          cpu.tag or cpu.tag.children; may be repeated\n"
+"  -H, --hierarchy DIR     the cgroup hierarchy to watch [the cpu controller's]\n"
 "  -k, --kernel            also measure how long tenants run beside the kernel\n"
 "  -l, --live              redraw the table each second [on a terminal]\n"
 "  -j, --json              print the result as JSON; COMMAND's output goes to stderr\n"
 "  -o, --timeline FILE     write a timeline for ui.perfetto.dev\n"
+"  -p, --prometheus FILE   keep FILE up to date for node_exporter's textfile collector\n"
 "  -b, --buffer KIB        the size of the event buffer, a power of two [16384]\n"
 "  -h, --help\n"
 "\n"
@@ -37,8 +42,13 @@ static struct {
 	bool	json;
 	char	*timeline;
 	char	**command;
-	size_t	nr_named;
-	char	*named[MAX_NAMED];
+	char	*prometheus;
+	char	*hierarchy;
+	size_t	nr_globs;
+	struct {
+		char	*text;
+		bool	expect;
+	} globs[MAX_PATTERNS];
 } options = { .buffer = 16 << 20 };
 
 static struct audit audit;
@@ -63,9 +73,17 @@ static void take_option(int option)
 		options.seconds = parse_value("--duration", optarg, 0.1, MAX_SECONDS);
 		break;
 	case 't':
-		if (options.nr_named == MAX_NAMED)
-			errx(STATUS_ERROR, "name at most %d tenants", MAX_NAMED);
-		options.named[options.nr_named++] = optarg;
+	case 'e':
+		if (options.nr_globs == MAX_PATTERNS)
+			errx(STATUS_ERROR, "give --tenant and --expect at most %d times", MAX_PATTERNS);
+		options.globs[options.nr_globs].text = optarg;
+		options.globs[options.nr_globs++].expect = option == 'e';
+		break;
+	case 'H':
+		options.hierarchy = optarg;
+		break;
+	case 'p':
+		options.prometheus = optarg;
 		break;
 	case 'k':
 		audit.watch_kernel = true;
@@ -97,6 +115,9 @@ static void parse_options(int argc, char **argv)
 	static const struct option known[] = {
 		{ "duration", required_argument, NULL, 'd' },
 		{ "tenant", required_argument, NULL, 't' },
+		{ "expect", required_argument, NULL, 'e' },
+		{ "hierarchy", required_argument, NULL, 'H' },
+		{ "prometheus", required_argument, NULL, 'p' },
 		{ "kernel", no_argument, NULL, 'k' },
 		{ "live", no_argument, NULL, 'l' },
 		{ "json", no_argument, NULL, 'j' },
@@ -107,7 +128,7 @@ static void parse_options(int argc, char **argv)
 	};
 	int option;
 
-	while ((option = getopt_long(argc, argv, "+d:t:kljo:b:h", known, NULL)) != -1)
+	while ((option = getopt_long(argc, argv, "+d:t:e:H:p:kljo:b:h", known, NULL)) != -1)
 		take_option(option);
 
 	if (optind < argc)
@@ -154,7 +175,7 @@ static void draw(void)
 static void watch(void)
 {
 	pid_t child = options.command ? start_command() : 0;
-	__u64 refreshed = audit.start;
+	__u64 refreshed = audit.start, exported = audit.start;
 	int status = 0;
 
 	while (child ? !waitpid(child, &status, WNOHANG) : !interrupted) {
@@ -175,6 +196,12 @@ static void watch(void)
 			if (options.live)
 				draw();
 		}
+
+		/* A disk that is full for a while must not end the watch. The file's age shows it. */
+		if (options.prometheus && refreshed - exported >= METRICS_NS) {
+			exported = refreshed;
+			prometheus_write(&audit, options.prometheus);
+		}
 	}
 
 	audit.command_failed |= !!status;
@@ -182,19 +209,20 @@ static void watch(void)
 
 int main(int argc, char **argv)
 {
-	static __u64 named[MAX_NAMED];
 	const char *reason;
 
 	parse_options(argc, argv);
-	cgroups_open();
-	for (size_t i = 0; i < options.nr_named; i++)
-		named[i] = cgroups_id(options.named[i]);
+	hierarchy_open(options.hierarchy);
+	for (size_t i = 0; i < options.nr_globs; i++)
+		policy_add(&audit, options.globs[i].text, options.globs[i].expect);
 
 	signal(SIGINT, interrupt);
 	signal(SIGTERM, interrupt);
-	probe_start(&audit, named, options.nr_named, options.buffer);
+	probe_start(&audit, options.buffer);
 	if (options.timeline)
 		timeline_open(&audit, options.timeline);
+	if (options.prometheus && !prometheus_write(&audit, options.prometheus))
+		errx(STATUS_ERROR, "give --prometheus a file in a directory that can be written");
 
 	watch();
 	probe_stop(&audit);
@@ -207,6 +235,8 @@ int main(int argc, char **argv)
 		err(STATUS_ERROR, "the report is incomplete");
 	if (options.timeline)
 		timeline_close(&audit);
+	if (options.prometheus && !prometheus_write(&audit, options.prometheus))
+		return STATUS_ERROR;
 
 	return audit_verdict(&audit, &reason);
 }

@@ -56,12 +56,31 @@ static struct btf *kernel_btf(void)
 	return btf;
 }
 
-static bool kernel_has_tags(void)
+/* The mask for a bit in an enum without a name, which libbpf cannot look up; or 0. */
+static __u64 flag_named(const struct btf *btf, const char *name)
+{
+	for (__u32 id = 1; id < btf__type_cnt(btf); id++) {
+		const struct btf_type *type = btf__type_by_id(btf, id);
+
+		for (int i = 0; btf_is_enum(type) && i < btf_vlen(type); i++) {
+			if (!strcmp(btf__name_by_offset(btf, btf_enum(type)[i].name_off), name))
+				return 1ULL << btf_enum(type)[i].val;
+		}
+	}
+
+	return 0;
+}
+
+/* Returns whether this kernel has cpu.tag. */
+static bool find_tags(struct tag_flags *flags)
 {
 	struct btf *btf = kernel_btf();
 	bool found;
 
 	found = btf__find_by_name_kind(btf, "cpu_tag_effective_read_u64", BTF_KIND_FUNC) > 0;
+	flags->tagged = flag_named(btf, "CGRP_CORE_TAG");
+	flags->children = flag_named(btf, "CGRP_CORE_TAG_CHILDREN");
+	flags->changing = flag_named(btf, "CGRP_CORE_TAG_CHANGING");
 	btf__free(btf);
 
 	return found;
@@ -146,6 +165,9 @@ static void load_programs(struct audit *audit, size_t buffer)
 	};
 
 	bpf->rodata->tenancy = audit->tenancy;
+	bpf->rodata->unified = hierarchy.unified;
+	bpf->rodata->watch_new = policy_kinds(audit);
+	bpf_map__set_max_entries(bpf->maps.watched, audit->nr_patterns ? MAX_WATCHED : 1);
 	bpf_map__set_max_entries(bpf->maps.samples, buffer);
 	for (size_t i = 0; i < ARRAY_SIZE(by_cpu); i++)
 		bpf_map__set_max_entries(by_cpu[i], audit->nr_cpus);
@@ -156,21 +178,60 @@ static void load_programs(struct audit *audit, size_t buffer)
 		fail_to_load(errno);
 }
 
-static int take_sample(void *audit, void *sample, size_t size)
+static int take_event(void *audit, void *data, size_t size)
 {
-	audit_sample(audit, sample);
+	const struct cgroup_event *event = data;
+
+	_Static_assert(sizeof(struct sample) != sizeof(*event), "the size tells the kind");
+
+	if (size == sizeof(struct sample))
+		audit_sample(audit, data);
+	else if (event->news == CGROUP_CREATED)
+		cgroups_created(audit, event->id, event->parent, event->name);
+	else if (event->news == CGROUP_REMOVED)
+		cgroups_removed(audit, event->id);
+	else
+		audit_untagged(audit, event);
 
 	return 0;
 }
 
-void probe_start(struct audit *audit, const __u64 *named, size_t nr_named, size_t buffer)
+void probe_watch(struct audit *audit, __u64 id, struct watch watch)
+{
+	int map = bpf_map__fd(bpf->maps.watched);
+
+	if (!audit->nr_patterns)
+		return;
+
+	if (!watch.named && !watch.expected)
+		bpf_map_delete_elem(map, &id);
+	else if (bpf_map_update_elem(map, &id, &watch, BPF_ANY))
+		errx(STATUS_ERROR, "the globs match more than %d cgroups. Narrow them.", MAX_WATCHED);
+}
+
+/* Listen before looking, so that no cgroup is missed, and know them all before judging. */
+static void attach(struct audit *audit)
+{
+	bpf->links.on_rmdir = bpf_program__attach(bpf->progs.on_rmdir);
+	bpf->links.on_mkdir = bpf_program__attach(bpf->progs.on_mkdir);
+	if (!bpf->links.on_rmdir || !bpf->links.on_mkdir)
+		err(STATUS_ERROR, "cannot attach to the tracepoints of cgroups");
+
+	cgroups_scan(audit);
+	if (audit->watch_kernel)
+		attach_steps();
+
+	audit->start = monotonic();
+	bpf->links.on_switch = bpf_program__attach(bpf->progs.on_switch);
+	bpf->links.on_runtime = bpf_program__attach(bpf->progs.on_runtime);
+	if (!bpf->links.on_switch || !bpf->links.on_runtime)
+		err(STATUS_ERROR, "cannot attach to the scheduler's tracepoints");
+}
+
+void probe_start(struct audit *audit, size_t buffer)
 {
 	if (geteuid())
 		errx(STATUS_ERROR, "watching the scheduler needs root. Run it with sudo.");
-
-	audit->tenancy = kernel_has_tags() ? TENANCY_TAGGED : TENANCY_TOP_LEVEL;
-	if (nr_named)
-		audit->tenancy = TENANCY_NAMED;
 
 	audit->nr_cpus = libbpf_num_possible_cpus();
 	audit->cores = calloc(audit->nr_cpus, sizeof(*audit->cores));
@@ -178,18 +239,18 @@ void probe_start(struct audit *audit, const __u64 *named, size_t nr_named, size_
 	if (!audit->cores || !bpf)
 		err(STATUS_ERROR, "cannot start");
 
+	audit->tenancy = find_tags(&bpf->rodata->tag_flags) ? TENANCY_TAGGED : TENANCY_TOP_LEVEL;
+	if (policy_kinds(audit).named)
+		audit->tenancy = TENANCY_NAMED;
+
 	load_programs(audit, buffer);
 	read_topology(audit);
-	for (size_t i = 0; i < nr_named; i++)
-		bpf_map_update_elem(bpf_map__fd(bpf->maps.named), &named[i], &(bool){ 1 }, BPF_ANY);
 
-	if (audit->watch_kernel)
-		attach_steps();
+	ring = ring_buffer__new(bpf_map__fd(bpf->maps.samples), take_event, audit, NULL);
+	if (!ring)
+		err(STATUS_ERROR, "cannot map the event buffer");
 
-	ring = ring_buffer__new(bpf_map__fd(bpf->maps.samples), take_sample, audit, NULL);
-	audit->start = monotonic();
-	if (!ring || schedaudit_bpf__attach(bpf))
-		err(STATUS_ERROR, "cannot attach to the scheduler's tracepoints");
+	attach(audit);
 }
 
 void probe_drain(struct audit *audit)
@@ -198,24 +259,62 @@ void probe_drain(struct audit *audit)
 	ring_buffer__consume(ring);
 }
 
-/* Bring everything in @audit up to the time of the last probe_drain(). */
-static void collect(struct audit *audit)
+/* The sums of a cgroup that has gone leave the map, which would otherwise fill up. */
+static void collect_exposure(struct audit *audit)
 {
-	int exposure = bpf_map__fd(bpf->maps.exposure);
-	struct account_key key, *previous = NULL;
+	int map = bpf_map__fd(bpf->maps.exposure);
+	struct account_key key, next;
+	bool more;
+
+	for (size_t i = 0; i < audit->nr_accounts; i++)
+		audit->accounts[i].beside_kernel = audit->accounts[i].beside_kernel_final;
+
+	for (more = !bpf_map_get_next_key(map, NULL, &next); more;) {
+		bool gone = !cgroups_is_live(next.tenant);
+		struct account *account;
+		__u64 time = 0;
+
+		key = next;
+		more = !bpf_map_get_next_key(map, &key, &next);
+		bpf_map_lookup_elem(map, &key, &time);
+		if (gone)
+			bpf_map_delete_elem(map, &key);
+
+		key.tenant = cgroups_tenant(audit, key.tenant);
+		if (key.tenant == HOST)
+			continue;
+
+		account = audit_account(audit, key);
+		account->beside_kernel += time;
+		account->beside_kernel_final += gone ? time : 0;
+	}
+}
+
+static void unmute(struct known *known, void *audit)
+{
+	if (known->muted)
+		probe_watch(audit, known->id, known->watch);
+	known->muted = false;
+}
+
+/* Bring everything in @audit up to the time of the last probe_drain(). */
+void probe_refresh(struct audit *audit)
+{
+	__u64 lost = bpf->bss->lost_cgroup_events;
 
 	audit_advance(audit, audit->now);
+	collect_exposure(audit);
 
 	for (unsigned int cpu = 0; cpu < audit->nr_cpus; cpu++)
 		bpf_map_lookup_elem(bpf_map__fd(bpf->maps.lost), &cpu, &audit->cores[cpu].lost);
 
-	for (; !bpf_map_get_next_key(exposure, previous, &key); previous = &key)
-		bpf_map_lookup_elem(exposure, &key, &audit_account(audit, key)->beside_kernel);
-}
+	if (lost != audit->lost_cgroup_events)
+		cgroups_scan(audit);
+	audit->lost_cgroup_events = lost;
 
-void probe_refresh(struct audit *audit)
-{
-	collect(audit);
+	if (audit->untagged)
+		cgroups_each(unmute, audit);
+
 	read_topology(audit);
 }
 

@@ -14,6 +14,16 @@ static const char * const tenancies[] = {
 	[TENANCY_TOP_LEVEL]	= "top-level",
 };
 
+const char *report_verdict(enum status status)
+{
+	return verdicts[status];
+}
+
+static size_t strays_kept(const struct audit *audit)
+{
+	return audit->nr_strays < MAX_STRAYS ? audit->nr_strays : MAX_STRAYS;
+}
+
 static double ms(__u64 time)
 {
 	return time / 1e6;
@@ -50,6 +60,26 @@ static void table_violation(const struct core *core)
 	putchar('\n');
 }
 
+static void table_policy(const struct audit *audit)
+{
+	for (size_t i = 0; i < strays_kept(audit); i++) {
+		printf("No tenant at %.6f s: PID %u of ", audit->strays[i].time / 1e9,
+		       audit->strays[i].pid);
+		print_text(stdout, audit->strays[i].path, false);
+		puts(".");
+	}
+	if (audit->nr_strays > MAX_STRAYS)
+		printf("%zu more cgroups were no tenants.\n", audit->nr_strays - MAX_STRAYS);
+
+	for (size_t i = 0; i < audit->nr_patterns; i++) {
+		if (!audit->patterns[i].matches) {
+			printf("No cgroup has matched ");
+			print_text(stdout, audit->patterns[i].path, false);
+			puts(".");
+		}
+	}
+}
+
 void report_table(const struct audit *audit)
 {
 	const char *reason, *verdict = verdicts[audit_verdict(audit, &reason)];
@@ -66,6 +96,7 @@ void report_table(const struct audit *audit)
 		if (audit->cores[cpu].first_violation.time)
 			table_violation(&audit->cores[cpu]);
 	}
+	table_policy(audit);
 	printf("%s: %s\n", verdict, reason);
 }
 
@@ -108,12 +139,35 @@ static void json_core(const struct audit *audit, unsigned int number)
 	printf("]}");
 }
 
+static void json_policy(const struct audit *audit)
+{
+	printf(" \"globs\": [");
+	for (size_t i = 0; i < audit->nr_patterns; i++) {
+		const struct pattern *pattern = &audit->patterns[i];
+
+		printf("%s{\"option\": \"%s\", \"matches\": %llu, \"glob\": ", i ? ", " : "",
+		       pattern->expect ? "expect" : "tenant", pattern->matches);
+		print_text(stdout, pattern->path, true);
+		putchar('}');
+	}
+
+	printf("],\n \"lost_cgroup_events\": %llu, \"untagged_count\": %zu, \"untagged\": [",
+	       audit->lost_cgroup_events, audit->nr_strays);
+	for (size_t i = 0; i < strays_kept(audit); i++) {
+		printf("%s\n  {\"pid\": %u, \"cgroup\": ", i ? "," : "", audit->strays[i].pid);
+		print_text(stdout, audit->strays[i].path, true);
+		putchar('}');
+	}
+	printf("],\n");
+}
+
 void report_json(const struct audit *audit)
 {
 	const char *reason, *verdict = verdicts[audit_verdict(audit, &reason)], *comma = "";
 
 	printf("{\"format\": %d, \"verdict\": \"%s\", \"reason\": \"%s\",\n", JSON_FORMAT, verdict,
 	       reason);
+	json_policy(audit);
 	printf(" \"tenancy\": \"%s\", \"duration_ns\": %llu, \"cores\": [",
 	       tenancies[audit->tenancy], audit->now - audit->start);
 

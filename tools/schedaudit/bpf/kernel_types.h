@@ -19,6 +19,7 @@ enum cgroup_subsys_id {
 
 struct kernfs_node {
 	__u64 id;
+	const char *name;
 };
 
 struct cgroup_subsys_state {
@@ -27,11 +28,14 @@ struct cgroup_subsys_state {
 };
 
 struct cgroup_root {
+	unsigned int subsys_mask;
 	int hierarchy_id;
 };
 
 struct cgroup {
 	struct cgroup_subsys_state self;
+	unsigned long flags;
+	struct cgroup_subsys_state *subsys[1];
 	struct cgroup_root *root;
 	struct kernfs_node *kn;
 	int level;
@@ -49,6 +53,7 @@ struct css_set {
 
 struct task_group {
 	struct cgroup_subsys_state css;
+	/* Where kernels without cpu.tag.children keep the tag. */
 	bool core_tagged;
 	bool core_tag_changing;
 };

@@ -48,6 +48,7 @@ struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 } samples SEC(".maps");
 
+#include "cgroups.h"
 #include "exposure.h"
 
 static void read_thread(struct thread *thread, __u32 cpu)
@@ -166,8 +167,11 @@ static int sample_core(__u32 cpu, __u64 unless_within)
 
 /* rq->curr is the next task already. */
 SEC("raw_tp/sched_switch")
-int on_switch(void *context)
+int on_switch(struct bpf_raw_tracepoint_args *context)
 {
+	if (watch_new.expected)
+		check_expected((void *)context->args[2], 0);
+
 	return sample_core(bpf_get_smp_processor_id(), 0);
 }
 
@@ -176,6 +180,9 @@ SEC("raw_tp/sched_stat_runtime")
 int on_runtime(struct bpf_raw_tracepoint_args *context)
 {
 	struct task_struct *task = (void *)context->args[0];
+
+	if (watch_new.expected)
+		check_expected(task, RECHECK_NS);
 
 	return sample_core(BPF_CORE_READ(task, thread_info.cpu), RECHECK_NS);
 }

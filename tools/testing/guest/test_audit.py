@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import pytest
 
-from tools.testing import tiers
+from tools.testing import promtool, tiers
 from tools.testing.measure import (
     CGROUPS,
     audit,
@@ -12,6 +12,7 @@ from tools.testing.measure import (
     make_tenants,
     require_isolation,
     start,
+    wait_until,
 )
 from tools.testing.vm.machine import LEAKY, ONE_CORE
 
@@ -43,6 +44,56 @@ def test_a_stock_kernel_is_found_to_share(boot, kernel):
 
         report = audit(guest, f"-t a/x -t {CGROUPS}/a/y {spinners(CGROUPS, 'a/x', 'a/y')}")
         assert tenants(report)["/a/y"]["shared"]["total_ns"] > 0.7e9
+
+        report = audit(guest, f"-e 'a/*' -- spawn {CGROUPS}/a/x true")
+        assert [stray["cgroup"] for stray in report["untagged"]] == ["/a/x"]
+
+
+def test_globs_cover_cgroups_that_come_later(boot):
+    with boot("default", ONE_CORE) as guest:
+        guest.run(f"""mkdir {CGROUPS}/pods; cat > /brief <<'END'
+            cd {CGROUPS}/pods; mkdir "$1" "$1/app"; spawn "$1/app" true; rmdir "$1/app" "$1"\nEND""")
+        name = "machine-qemu\\x2d1.scope"
+
+        # It is gone before user space could have looked for it.
+        report = audit(guest, f"-e 'pods/machine-qemu\\x2d*' -- sh -e /brief '{name}'")
+        assert report["verdict"] == "violation"
+        assert [stray["cgroup"] for stray in report["untagged"]] == [f"/pods/{name}"]
+
+        guest.run(f"echo 1 > {CGROUPS}/pods/cpu.tag.children")
+        require_isolation(audit(guest, f"-e '{CGROUPS}/pods/*/' -- sh -e /brief x"))
+        assert "matched no cgroup" in audit(guest, "-e 'pod/*' -- sh -e /brief x")["reason"]
+        assert audit(guest, "-e 'pods/*/*' -- sh -e /brief x")["verdict"] == "violation"
+
+        # The two are one tenant to the kernel, and two by the glob.
+        guest.run(f"mkdir {CGROUPS}/pods/p")
+        pair = spinners(CGROUPS, "pods/p/$1", "pods/p/$2").replace(
+            "-c '", f"-c 'cd {CGROUPS}/pods/p; mkdir $1 $2; "
+        )
+        report = audit(guest, f"-t 'pods/p/t?' {pair} - t1 t2")
+        assert tenants(report)["/pods/p/t1"]["shared"]["count"] > 0
+        require_isolation(audit(guest, f"-t 'pods/?' {pair} - u1 u2"))
+
+
+def test_metrics_are_kept_up_to_date(boot):
+    with boot("default", ONE_CORE) as guest:
+        # The second name is the first one's escaped form.
+        guest.run(f"""cd {CGROUPS}; mkdir pods; cd pods; echo 1 > cpu.tag.children
+            mkdir "$(printf '\\377')" '\\xff' 'a"}} 1 #'""")
+        auditor = start(guest, "schedaudit -k -e 'pods/*' -p /tmp/audit.prom")
+        wait_until(guest, "[ -e /tmp/audit.prom ]")
+        visit = f'for pod in {CGROUPS}/pods/*/; do spawn "$pod" usleep 1000; done'
+        guest.run(visit)
+        wait_until(guest, "grep -q 'clean.} 1' /tmp/audit.prom")
+        guest.run(f"echo 0 > {CGROUPS}/pods/cpu.tag.children; {visit}; kill {auditor}")
+        wait_until(guest, f"[ ! -e /proc/{auditor} ]")
+
+        text = guest.run("cat /tmp/audit.prom")
+        promtool.check_metrics(text)
+        series = [line.rpartition(" ")[0] for line in text.splitlines() if line[0] != "#"]
+        assert len(set(series)) == len(series)
+        assert sum(name.startswith("schedaudit_cgroup_untagged_total") for name in series) == 3
+        assert 'tenant="/pods/a\\"} 1 #"}' in text and 'verdict="violation"} 1' in text
 
 
 @pytest.mark.timing
@@ -110,6 +161,9 @@ def test_losses_failures_and_odd_names(boot):
             "-t missing": "is not a cgroup",
             "-t /etc": "is not a cgroup",
             "-t ''": "is the root",
+            "-e /": "is the root",
+            "-H /tmp": "Give the mount point",
+            "-p /missing/audit.prom": "can be written",
             "-l -j": "either --live or --json",
             "--bogus": "--help",
         }.items():

@@ -2,16 +2,16 @@
 """The manual's recipes, as printed, with this machine's systemd, runc and QEMU in a guest."""
 
 import json
-import re
 import shutil
-import textwrap
 
+from plugsched.base import host
 from scripts.linux import ROOT
 from tools.testing import system
-from tools.testing.measure import CGROUPS
+from tools.testing.measure import CGROUPS, tags_below
+from tools.testing.recipes import recipe
 from tools.testing.vm.machine import Machine
 
-MANUAL = ROOT / "Documentation/admin-guide/hw-vuln/core-tagging.rst"
+SERVICES = {"a": "work", "b": "work", "c": "blue", "d": "blue", "e": "by_hand"}
 BUNDLE = {
     "ociVersion": "1.0.0",
     "process": {"args": ["/busybox", "sleep", "1d"], "cwd": "/", "env": ["HOME=/"]},
@@ -24,36 +24,36 @@ BUNDLE = {
 }
 
 
-def recipe(name):
-    block = re.search(rf":name: {name}\n\n((?:   .*\n)+)", MANUAL.read_text()).group(1)
-    return textwrap.dedent(block)
-
-
 def test_recipes(boot, tmp_path):
     root = system.prepare(tmp_path / "root")
     (root / "bundle/rootfs").mkdir(parents=True)
     shutil.copy(shutil.which("busybox"), root / "bundle/rootfs")
     (root / "bundle/config.json").write_text(json.dumps(BUNDLE))
+    (root / "usr/local").unlink()
+    host.run("make", "-C", ROOT / "tools/cpu-tag", "install", f"DESTDIR={root}")
+    for name, place in SERVICES.items():
+        unit = f"[Service]\nSlice={place}.slice\nExecStart=/bin/sleep 1d\n"
+        (root / f"etc/systemd/system/{name}.service").write_text(unit)
+
     machine = Machine(cores=1, threads=2, node_megabytes=1024)
     with boot("default", machine, host_usr=True, share=root, accel="tcg") as guest:
         inside = system.System.start(guest)
 
-        def tags(cgroup):
-            threads = f"$(find {CGROUPS}/{cgroup} -name cgroup.threads | xargs cat)"
-            show = "awk '$1 == \"core_tag\" { print $3 }' /proc/$thread/sched"
-            return guest.run(f"for thread in {threads}; do {show}; done").split()
-
         def tenant(cgroup):
             number = guest.run(f"cat {CGROUPS}/{cgroup}/cpu.tag.effective")
-            assert set(tags(cgroup)) == {number}
+            assert tags_below(guest, cgroup) == {number}
             return number
 
-        inside.run(recipe("tag-a-slice"))
-        inside.run("systemctl daemon-reload; systemctl restart work.service")
-        # This kernel cannot filter devices, which runc forgives only when it is rootless.
-        prepare = 'cd /bundle; runc() { command runc --rootless=true "$@"; }; '
-        inside.run(prepare + recipe("tag-a-container"))
+        inside.run(recipe("tag-services"))
+        inside.run(f"""systemctl start {" ".join(SERVICES)}
+            echo 1 > {CGROUPS}/by_hand.slice/cpu.tag
+            systemctl restart work.slice blue.slice by_hand.slice
+            systemctl start {" ".join(SERVICES)}""")
+        assert tenant("by_hand.slice") == "0"
+
+        inside.run("cd /bundle; " + recipe("tag-a-container"))
         inside.run(recipe("tag-a-guest"))
 
-        assert len({"0", tenant("blue.slice"), tenant("green"), tenant("red")}) == 4
-        assert len(tags("red")) > 2
+        cgroups = ("work.slice/a.service", "work.slice/b.service", "blue.slice", "green", "red")
+        assert len({"0", *map(tenant, cgroups)}) == 6
+        assert int(guest.run(f"wc -l < {CGROUPS}/red/cgroup.threads")) > 2

@@ -140,12 +140,13 @@ def boot(
     accel: str | None = None,
     host_usr: bool = False,
     share: Path | None = None,
+    devices: Iterable[str] = (),
     timeout: float = TIMEOUT_SECONDS,
 ) -> Iterator[Guest]:
     """Boot a bzImage. Its console is kept in build/consoles/, under `name`.
 
     With `host_usr`, the guest's /usr is this machine's, read-only. The directory `share`
-    is its /share, and writable.
+    is its /share, and writable. `devices` are further options for QEMU.
     """
     accel, log = accel or accelerator(kernel), new_log(name)
     ours, theirs = socket.socketpair()
@@ -158,6 +159,7 @@ def boot(
             *("-serial", "stdio", "-serial", "chardev:commands"),
             *(_export(Path("/usr"), "usr", ",readonly=on") if host_usr else ()),
             *(_export(share, "share") if share else ()),
+            *devices,
         )
         with theirs:
             qemu = subprocess.Popen(

@@ -24,4 +24,7 @@ fi
 exec <>/dev/ttyS1 >&0
 stty raw -echo
 /serve
+
+# A test that has mounted a disk ends that server to boot from it.
+[ ! -d /disk/usr ] || exec switch_root -c /dev/console /disk /sbin/init
 exit
