@@ -9,11 +9,12 @@ Targets:
   postable  Compile each patch and configuration; run Linux's selftests, and the repairs live
   bench     Measure the swap, stealing and tenants; needs a quiet machine and an hour
   torture   Swap and disturb a guest at random, under lockdep, KASAN and UBSAN
-  lint      Only ruff, mypy, import-linter, shellcheck, checkpatch and the manual, into build/manual/
+  lint      Only the linters and the manual, into build/manual/
   kernel    Build the patched kernel; build/kernel/ is its Kbuild output tree
   run       A shell in a guest on that kernel; 'exit' leaves it
   series    Export build/series/*.patch for git am and quilt
   packages  .deb packages of the tools and the patched kernel, in build/packages/
+  collection  The Ansible collection, as a file in build/packages/
   apply     Make a Linux git tree with one commit a patch; build/linux/ links to it
   refresh   Write that tree's commits back to kernel/patches/ and the new files
   manpage   Write plugsched's manual page again, after a change to its --help
@@ -53,7 +54,7 @@ ifneq ($(and $(filter bench,$(MAKECMDGOALS)),$(filter-out 0 1,$(HERE))),)
 $(error HERE is '$(HERE)'. Set it to 1 to measure this host, or leave it out)
 endif
 
-.PHONY: help demo check test test-all postable bench torture lint kernel run series packages apply refresh manpage deps clean
+.PHONY: help demo check test test-all postable bench torture lint kernel run series packages collection apply refresh manpage deps clean
 
 help:
 	@printf '%s\n' "$$HELP"
@@ -64,9 +65,10 @@ deps:
 bench: MORE_PACKAGES := redis-tools
 bench: export NO_GUESTS := $(filter-out 0,$(HERE))
 packages: MORE_PACKAGES := cpio debhelper
-postable test-all: MORE_PACKAGES := gcc-aarch64-linux-gnu procps
+postable test-all: MORE_PACKAGES := e2fsprogs gcc-aarch64-linux-gnu genext2fs mmdebstrap \
+	openssh-client procps uidmap
 
-kernel series packages apply refresh manpage lint: deps
+kernel series packages collection apply refresh manpage lint: deps
 	@$(PYTHON) -m scripts $@
 
 run: deps

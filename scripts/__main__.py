@@ -43,6 +43,11 @@ def refresh() -> None:
     print("The series is written back. See 'git diff'.")
 
 
+@commands.command()
+def collection() -> None:
+    print(packages.collection(ROOT / "build/packages"))
+
+
 commands.command("lint")(lint.check)
 commands.command("packages")(packages.build)
 commands.command("manpage")(manpage.write)

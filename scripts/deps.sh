@@ -70,8 +70,8 @@ install_debian() {
 		python3 python3-venv rsync rt-tests sysbench xz-utils zstd "${more_packages[@]}")
 
 	if [ -z "${NO_GUESTS:-}" ]; then
-		packages+=(busybox-static gpg gpg-agent jq pipx quilt rpm runc shellcheck softhsm2 spin
-			stress-ng systemd)
+		packages+=(apt-utils busybox-static gpg gpg-agent jq pipx quilt rpm runc shellcheck
+			softhsm2 spin stress-ng systemd)
 	elif ! installed busybox; then
 		packages+=(busybox-static)
 	fi

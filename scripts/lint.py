@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """Run every static check, and report all that fail."""
 
+import os
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -35,6 +37,12 @@ def check() -> None:
             "mypy": (*python, "mypy"),
             "import-linter": (Path(sys.executable).with_name("lint-imports"), "--no-cache"),
             "Sphinx": (*python, "sphinx", "-qEW", "Documentation", "build/manual"),
+            # It would leave files beside the collection, and needs that installed.
+            "ansible-lint": (
+                *("env", "-C", shutil.copytree(ROOT / "tools/ansible", work / "collection")),
+                *("LC_ALL=C.UTF-8", f"PATH={Path(sys.executable).parent}:{os.defpath}"),
+                *(f"ANSIBLE_HOME={work}/ansible", "ansible-lint", "--offline", "--nocolor", "-q"),
+            ),
             "shellcheck": (
                 "shellcheck",
                 *_files(".ci/run", "scripts/*.sh", "plugsched/**/*.sh", "tools/**/*.sh"),

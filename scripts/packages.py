@@ -74,16 +74,52 @@ def plugsched_package() -> Package:
     )
 
 
+def _installed(tool: str, *variables: str) -> dict[str, File]:
+    with host.scratch() as root:
+        place = f"DESTDIR={root}", "PREFIX=/usr"
+        host.run("make", "-C", ROOT / "tools" / tool, "install", *place, *variables)
+        return dict(_files(root / "usr", "usr"))
+
+
+def cpu_tag_package() -> Package:
+    return Package(
+        "cpu-tag",
+        version(),
+        "make tenants of systemd's slices",
+        ["Units that set cpu.tag or cpu.tag.children before each start of a slice."],
+        _installed("cpu-tag") | _licence("cpu-tag"),
+        fields={"Depends": "systemd"},
+    )
+
+
+def ansible(program: str) -> Path:
+    return Path(sys.executable).with_name(program)
+
+
+def collection(directory: Path) -> Path:
+    """For 'ansible-galaxy collection install'."""
+    directory.mkdir(parents=True, exist_ok=True)
+    with host.scratch() as work:
+        build = ("collection", "build", "--output-path", work, ROOT / "tools/ansible")
+        host.run(
+            ansible("ansible-galaxy"),
+            *build,
+            env={"LC_ALL": "C.UTF-8", "ANSIBLE_HOME": str(work / "home")},
+        )
+        (built,) = work.glob("*.tar.gz")
+        return Path(shutil.copy(built, directory))
+
+
 def schedaudit_package() -> Package:
     with host.scratch() as work:
-        host.run("make", "-C", ROOT / "tools/schedaudit", f"O={work}")
-        program = File((work / "schedaudit").read_bytes(), 0o755)
+        tree = _installed("schedaudit", f"O={work}")
+    tree["usr/bin/schedaudit"] = tree.pop("usr/sbin/schedaudit")
     return Package(
         "schedaudit",
         version(),
         "check that tenants never share an SMT core",
         ["Watches the scheduler's tracepoints, and fails if two tenants overlap."],
-        {"usr/bin/schedaudit": program} | _licence("schedaudit"),
+        tree | _licence("schedaudit"),
         fields={"Depends": f"libbpf1, libc6 (>= {platform.libc_ver()[1]})"},
     )
 
@@ -117,5 +153,6 @@ def build() -> None:
     directory = ROOT / "build/packages"
     directory.mkdir(parents=True, exist_ok=True)
     with host.step("Packaging the tools"):
-        built = [package.deb(tool(), directory) for tool in (plugsched_package, schedaudit_package)]
+        tools = (plugsched_package, schedaudit_package, cpu_tag_package)
+        built = [*(package.deb(tool(), directory) for tool in tools), collection(directory)]
     print(*built, *_kernel_packages(directory), sep="\n")

@@ -60,10 +60,11 @@ static void steal_kicked(struct irq_work *work)
 
 static DEFINE_PER_CPU(struct irq_work, steal_kick_work) = IRQ_WORK_INIT_HARD(steal_kicked);
 
-/* Returns true if @cpu, whose bit is @bit, is on its way. */
-static bool steal_kick_cpu(int cpu, unsigned int bit)
+/* Returns true if @cpu, which may run @p, is on its way. */
+static bool steal_kick_cpu(struct task_struct *p, int cpu)
 {
-	if (!sparsemask_take(steal_listeners, bit))
+	if (!sched_core_cookie_match(cpu_rq(cpu), p) ||
+	    !sparsemask_take(steal_listeners, idle_sparse_bit(cpu)))
 		return false;
 
 	if (data_race(steal_rq_has_work(cpu_rq(cpu))) || !cpu_active(cpu))
@@ -75,29 +76,35 @@ static bool steal_kick_cpu(int cpu, unsigned int bit)
 	return true;
 }
 
-static bool steal_kick_range(struct task_struct *p, struct sched_domain *sd, unsigned int *budget,
+static bool steal_kick_range(struct task_struct *p, struct sched_domain *sd,
 			     unsigned int bit, unsigned int end)
 {
-	for (; *budget && (bit = sparsemask_next(steal_listeners, bit, end)) < end; bit++) {
+	for (; (bit = sparsemask_next(steal_listeners, bit, end)) < end; bit++) {
 		int cpu = READ_ONCE(idle_sparse_owners[bit]);
 
-		--*budget;
-		if (!cpumask_test_cpu(cpu, p->cpus_ptr) ||
-		    !cpumask_test_cpu(cpu, sched_domain_span(sd)) ||
-		    !sched_core_cookie_match(cpu_rq(cpu), p))
-			continue;
-
-		if (steal_kick_cpu(cpu, bit))
+		if (cpumask_test_cpu(cpu, p->cpus_ptr) &&
+		    cpumask_test_cpu(cpu, sched_domain_span(sd)) && steal_kick_cpu(p, cpu))
 			return true;
 	}
 
 	return false;
 }
 
+/* The bitmap may be full of idle CPUs that a confined task cannot use. */
+static void steal_kick_allowed(struct task_struct *p, struct sched_domain *sd)
+{
+	int cpu;
+
+	for_each_cpu_and(cpu, p->cpus_ptr, sched_domain_span(sd)) {
+		if (idle_sparse_test(steal_listeners, cpu) && steal_kick_cpu(p, cpu))
+			return;
+	}
+}
+
 void __steal_kick(struct rq *rq, struct task_struct *p)
 {
 	struct idle_sparse_cpu *ic = per_cpu_ptr(&idle_sparse_cpus, cpu_of(rq));
-	unsigned int start, bit, end, budget = sysctl_sched_nr_migrate;
+	unsigned int start, bit, end;
 	struct sched_domain *sd;
 
 	lockdep_assert_rq_held(rq);
@@ -117,14 +124,28 @@ void __steal_kick(struct rq *rq, struct task_struct *p)
 	guard(rcu)();
 
 	sd = steal_domain(rq);
-	if (sd && !steal_kick_range(p, sd, &budget, bit + 1, end))
-		steal_kick_range(p, sd, &budget, start, bit);
+	if (!sd)
+		return;
+
+	if (p->nr_cpus_allowed < sd->span_weight)
+		steal_kick_allowed(p, sd);
+	else if (!steal_kick_range(p, sd, bit + 1, end))
+		steal_kick_range(p, sd, start, bit);
+}
+
+/* The CPUs have new bits. Those that are busy lose theirs as wakers come by. */
+void steal_kick_rebuild(void)
+{
+	for (unsigned int bit = 0; steal_listeners && bit < steal_listeners->size; bit++)
+		sparsemask_assign(steal_listeners, bit, true);
 }
 
 void __init steal_kick_init(void)
 {
 	if (idle_sparse_owners)
 		steal_listeners = sparsemask_alloc(idle_cpus_sparse->size, NUMA_NO_NODE);
+
+	steal_kick_rebuild();
 }
 
 unsigned int steal_kick_count(int cpu)

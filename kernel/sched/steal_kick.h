@@ -7,6 +7,7 @@
 void __steal_kick_listen(struct rq *rq);
 void __steal_kick(struct rq *rq, struct task_struct *p);
 void steal_kick_init(void);
+void steal_kick_rebuild(void);
 unsigned int steal_kick_count(int cpu);
 
 static __always_inline bool steal_kicks(void)
@@ -14,7 +15,7 @@ static __always_inline bool steal_kicks(void)
 	return static_branch_likely(&sched_steal_active) && sched_feat(STEAL_KICK);
 }
 
-/* @rq, the local run queue, is about to search for work. */
+/* @rq, the local run queue, is about to search for work, or to idle. */
 static __always_inline void steal_kick_listen(struct rq *rq)
 {
 	if (steal_kicks())
@@ -33,6 +34,7 @@ static __always_inline void steal_kick(struct rq *rq, struct task_struct *p)
 static inline void steal_kick_listen(struct rq *rq) { }
 static inline void steal_kick(struct rq *rq, struct task_struct *p) { }
 static inline void steal_kick_init(void) { }
+static inline void steal_kick_rebuild(void) { }
 
 #endif
 

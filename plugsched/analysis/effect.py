@@ -13,7 +13,7 @@ from plugsched.analysis.boundary import live
 from plugsched.analysis.graph import select
 from plugsched.analysis.plan import Effect, Plan
 from plugsched.analysis.versions import Version
-from plugsched.base.errors import Error
+from plugsched.base.errors import NoEffect
 from plugsched.edit import ctext
 from plugsched.kernel.profile import Rule
 from plugsched.objects.atoms import Key, Program, source_name
@@ -36,6 +36,10 @@ class _Side:
     @cached_property
     def is_compiled(self) -> bool:
         return any(self.file in unit.sources for unit in self.version.program.facts.values())
+
+    @cached_property
+    def text(self) -> list[str]:
+        return self.version.source.text(self.file).split("\n")
 
     @cached_property
     def _active_regions(self) -> set[int]:
@@ -97,6 +101,7 @@ class _Judge:
         self.effective = (plan.changed.keys() | (plan.added & plan.private)) & self.alive
         self.has_values, self.without = bool(plan.cells or plan.tables), plan.without
         self.in_headers: dict[str, str] = {}  # changed macros and functions, with their places
+        self.lines: dict[str, set[tuple[str, bool]]] = defaultdict(set)  # see Effect
         self.working = _compiled_into(new.program, self.effective)
         self.working |= _compiled_into(old.program, self.effective | plan.removed)
 
@@ -130,6 +135,9 @@ class _Judge:
             texts = (re.sub(r"#.*", "", v.source.text(file)).split() for v in (self.old, self.new))
             if _OTHER_INPUTS.fullmatch(file) and next(texts) != next(texts):
                 is_read = file.endswith(("/Makefile", "/Kbuild"))
+                self.lines[file] |= {
+                    (text.strip(), is_read) for text in (*before.text, *after.text)
+                }
                 yield 0, None if is_read else "nothing reads it"
             return
 
@@ -153,11 +161,12 @@ class _Judge:
             if all(token.is_conditional for token in (*change.old, *change.new)):
                 guarded = before.guarded(change.old), after.guarded(change.new)
                 is_idle = guarded[0] == guarded[1] and None not in guarded[0]
-                yield line, _NO_CHANGE if is_idle else None
-            elif all(reasons):
-                yield line, reasons[0] if reasons else _NOT_COMPILED
+                reason = _NO_CHANGE if is_idle else None
             else:
-                yield line, None
+                reason = (reasons[0] if reasons else _NOT_COMPILED) if all(reasons) else None
+            for side, tokens in ((before, change.old), (after, change.new)):
+                self.lines[file] |= {(side.text[t.line - 1].strip(), not reason) for t in tokens}
+            yield line, reason
 
 
 def _describe(file: str, lines: list[int], reason: str) -> str:
@@ -193,7 +202,7 @@ def _unapplied(judge: _Judge) -> list[str]:
             lines[file, reason or _NO_CHANGE].append(line)
     found = [_describe(file, numbers, reason) for (file, reason), numbers in lines.items()]
     if found and is_void:
-        raise Error(
+        raise NoEffect(
             "No part of the edit would take effect on this kernel:\n  "
             + "\n  ".join(found)
             + "\nLeave the edit out, or build it for a kernel on which it changes the code."
@@ -207,7 +216,7 @@ def _named(program: Program, keys: Iterator[Key]) -> list[str]:
 
 
 def assess(plan: Plan, old: Version, new: Version, mentions: Mentions = lambda names: {}) -> Effect:
-    """Raises Error if there is an edit and none of it takes effect."""
+    """Raises NoEffect if there is an edit and none of it takes effect."""
     judge, boundary, program = _Judge(plan, old, new), plan.boundary, new.program
     unapplied = [*_unapplied(judge), *_elsewhere(judge, mentions), *additions.unapplied(plan)]
 
@@ -239,4 +248,5 @@ def assess(plan: Plan, old: Version, new: Version, mentions: Mentions = lambda n
         sleepers=sorted(key.name for key in running & sleepers.keys()),
         rebuilds_domains=bool(builders),
         reweighs_tasks=bool(weighers),
+        lines=dict(judge.lines),
     )

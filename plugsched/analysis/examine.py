@@ -9,6 +9,7 @@ from plugsched.analysis import (
     effect,
     extensions,
     identity,
+    narrow,
     plan,
     refusals,
     schedule,
@@ -31,6 +32,7 @@ def examine(
     observe: Callable[[Plan], None],
     without: Set[str] = frozenset(),
     mentions: effect.Mentions = lambda names: {},
+    whole: bool = True,
 ) -> Plan:
     """`program` is the edit, compiled. `observe` sees the plan before it is judged.
 
@@ -53,10 +55,11 @@ def examine(
         result, doubts = planned(keeping(lost))
 
     result = replace(result, differences=[*result.differences, *doubts])
+    result = result if whole else narrow.narrow(result)
     observe(result)
     program = result.program
     refusals.check(result, original.root, edited.root)
-    held = (result.redirected | result.private) & program.functions.keys()
+    held = (result.redirected | result.private | {SCHEDULE}) & program.functions.keys()
     event = schedule.frame(old.program.functions[SCHEDULE]).event
     schedule.check_edit({key: program.functions[key] for key in held}, SCHEDULE, event)
     return replace(result, effect=effect.assess(result, old, Version(program, edited), mentions))

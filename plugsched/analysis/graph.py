@@ -64,7 +64,7 @@ def _unmatched(program: Program, source: Tree, rule: Rule) -> Iterator[str]:
 def check_rules(program: Program, source: Tree) -> None:
     """A rule that matches nothing would leave its subject, under another name, unprotected."""
     profile = program.profile
-    rules = (*profile.pinned, profile.recurring, profile.domains, profile.weights)
+    rules = (*profile.pinned, profile.recurring, profile.domains, profile.weights, profile.queues)
     rules += (Rule(functions=profile.runtime),)
     missing = [name for rule in rules for name in _unmatched(program, source, rule)]
     # These have to find their functions in the objects, from which GCC may have inlined them away.

@@ -37,6 +37,8 @@ class Effect:
     sleepers: list[str] = field(default_factory=list)  # functions that can hold a switch up
     rebuilds_domains: bool = False
     reweighs_tasks: bool = False
+    # By file, the text of the changed lines, each with whether it has an effect.
+    lines: dict[str, set[tuple[str, bool]]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,18 @@ class Plan:
     cells: list[values.Cell] = field(default_factory=list)
     initcalls: list[Key] = field(default_factory=list)
     tables: Sequence[Extension] = ()
+    rebuilds_queues: bool = True
+
+    @property
+    def stand_ins(self) -> dict[str, str]:
+        """Functions of vmlinux in whose place all of the module calls the runtime's."""
+        profile, has_features = (
+            self.program.profile,
+            values.features(self.boundary.kernel.program, self.program),
+        )
+        return (profile.undoers if self.initcalls else {}) | (
+            profile.feature_setters if has_features else {}
+        )
 
     @property
     def starters(self) -> set[Key]:

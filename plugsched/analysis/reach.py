@@ -74,6 +74,8 @@ def _is_instruction(vmlinux: Vmlinux, site: int, target: int) -> bool:
 
 
 def check(vmlinux: Vmlinux, bodies: list[Body]) -> None:
+    if not bodies:
+        return
     starts = [body.place.value for body in bodies]
 
     def body_at(address: int) -> Body | None:

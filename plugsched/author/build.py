@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Take a workspace through the stages, to a module."""
 
+import gc
 import json
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
@@ -15,7 +16,7 @@ from plugsched.author import widen
 from plugsched.author.choices import Choices, leave_out_files, leave_out_functions, require_known
 from plugsched.author.workspace import Workspace
 from plugsched.base import host
-from plugsched.base.errors import Error, Refusal, note
+from plugsched.base.errors import Error, NoEffect, Refusal, note
 from plugsched.edit import origins, patching
 from plugsched.edit.ctext import Tree
 from plugsched.edit.linux import TOP_DIRECTORIES
@@ -49,6 +50,16 @@ def _stage(is_kept: bool) -> Iterator[Path]:
         note(f"The output of each stage is kept in {stage}. Remove it when you are done.")
 
 
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """A build makes millions of objects that live until its end. Each collection visits them."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
 def _source_digest(stage: Path) -> list[str]:
     return [host.tree_digest(stage / top) for top in TOP_DIRECTORIES]
 
@@ -60,7 +71,7 @@ def _apply(patches: Sequence[Path], stage: Path, intake: patching.Intake) -> lis
     for origin in intake.skipped:
         note(f"Skipped {origin}: the kernel has it already.")
     if patches and (not intake.applied or _source_digest(stage) == before):
-        raise Error(
+        raise NoEffect(
             f"No part of the edit would take effect: {', '.join(map(str, patches))} leaves "
             "the source as it is. Leave it out."
         )
@@ -80,6 +91,7 @@ def analyse(
     stage: Path,
     options: Mapping[str, str] = MappingProxyType({}),
     without: Set[str] = frozenset(),
+    whole: bool = True,
 ) -> Plan:
     """Compile the source in `stage`, and plan its module or refuse it."""
     target, baseline = workspace.target, workspace.baseline
@@ -106,16 +118,26 @@ def analyse(
             observe=observe,
             without=without,
             mentions=workspace.linux.mentions,
+            whole=whole,
         )
 
 
+def new_intake(workspace: Workspace, choices: Choices) -> patching.Intake:
+    """For a caller that wants to know what becomes of each patch, also if the build fails."""
+    series = workspace.target.profile.series
+    return patching.Intake(workspace.linux, choices.files, choices.skip_applied, series)
+
+
 def prepare(
-    workspace: Workspace, stage: Path, patches: Sequence[Path], choices: Choices
+    workspace: Workspace,
+    stage: Path,
+    patches: Sequence[Path],
+    choices: Choices,
+    intake: patching.Intake | None = None,
 ) -> tuple[Plan, list[str]]:
     """Take the edit from the workspace and the patches to a plan. Also returns their subjects."""
     workspace.stage(stage)
-    series = workspace.target.profile.series
-    intake = patching.Intake(workspace.linux, choices.files, choices.skip_applied, series)
+    intake = intake or new_intake(workspace, choices)
     intake.left_out |= leave_out_files(workspace, stage, choices.files)
     subjects = _apply(patches, stage, intake)
     if unknown := sorted(choices.files - intake.left_out):
@@ -129,7 +151,9 @@ def prepare(
         touched = {part.file for part in intake.applied}
         widened = widen.widen(workspace, stage, stage / "unedited", touched, choices.config)
         problems += widened.problems
-        planned = analyse(widened.workspace, stage, widened.options, choices.functions)
+        planned = analyse(
+            widened.workspace, stage, widened.options, choices.functions, choices.whole
+        )
     except Refusal as refusal:
         problems += refusal.problems
     except Error:
@@ -148,13 +172,14 @@ def build(
     signature: tuple[Path | str, Path] | None = None,
     keep_tmp: bool = False,
     choices: Choices | None = None,
+    intake: patching.Intake | None = None,
 ) -> Plan:
     """Write `output`, or fail and leave it and the workspace as they were."""
     if output.is_dir() or not output.parent.is_dir():
         raise Error(f"Cannot write {output}. Give -o a file in a directory that exists.")
     target, choices = workspace.target, choices or Choices()
-    with _stage(keep_tmp) as stage:
-        planned, subjects = prepare(workspace, stage, patches, choices)
+    with _uncollected(), _stage(keep_tmp) as stage:
+        planned, subjects = prepare(workspace, stage, patches, choices, intake)
         with host.step(f"Linking {name}"):
             module, extracted = stage / "module", extract.extract(planned, target.reserved)
             places = workspace.baseline, stage / "link"

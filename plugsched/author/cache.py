@@ -16,7 +16,7 @@ FORMAT = 1
 # plugsched can make these again from the kernels' files, or does without them.
 _DERIVED = (
     *("apt", "downloads", "plugin", "runtime", "scheduler-source", "tmp", "unedited"),
-    "whole-source",
+    *("whole-source", "workspaces"),
 )
 # The cache may be a directory that holds other things too.
 _OURS = re.compile(r"[0-9a-f]{12}(\.lock)?|schedkit-\w{8}")

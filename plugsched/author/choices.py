@@ -24,6 +24,7 @@ class Choices:
     config: Mapping[str, str] = field(default_factory=dict)
     without: Sequence[str] = ()  # files and functions
     skip_applied: bool = False
+    whole: bool = False  # redirect also the functions that have not changed
 
     @property
     def functions(self) -> frozenset[str]:

@@ -165,11 +165,16 @@ def parse_record(root: Path, text: str) -> Workspace:
         raise damaged from None
 
 
-def load(root: Path) -> Workspace:
+def read_record(root: Path) -> Workspace:
+    """Its kernel's files may be gone."""
     record = root / _STATE / "workspace.json"
     if not record.is_file():
         raise Error(f"{root} is not a workspace. Make one with 'plugsched init'.")
-    workspace = parse_record(root.resolve(), record.read_text(errors="replace"))
+    return parse_record(root.resolve(), record.read_text(errors="replace"))
+
+
+def load(root: Path) -> Workspace:
+    workspace = read_record(root)
     for path in (workspace.target.kbuild, workspace.target.vmlinux):
         if not path.exists():
             raise Error(

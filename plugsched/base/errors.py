@@ -28,6 +28,10 @@ class Busy(Error):
     status = os.EX_TEMPFAIL
 
 
+class NoEffect(Error):
+    """The edit is sound, but would change nothing on this kernel."""
+
+
 class Refusal(Error):
     """All that keeps an edit from a running kernel. Each problem begins with its file."""
 

@@ -2,8 +2,6 @@
 """The commands for those who write a scheduler."""
 
 import json
-import platform
-import re
 from pathlib import Path
 
 import click
@@ -12,15 +10,14 @@ from plugsched.analysis import explain, sides
 from plugsched.analysis.boundary import Boundary
 from plugsched.analysis.plan import Effect
 from plugsched.author import build as builder
-from plugsched.author import workspace
+from plugsched.author import carry, workspace
 from plugsched.author.bundle import transfer
 from plugsched.author.choices import Choices
 from plugsched.base.errors import Error
 from plugsched.commands.shared import (
     NOT_DERIVED,
-    CertificateType,
-    KeyType,
     PathType,
+    edit_options,
     json_option,
     module_argument,
     print_names,
@@ -28,9 +25,8 @@ from plugsched.commands.shared import (
 )
 from plugsched.edit import kconfig, mails
 from plugsched.guest import tryout
-from plugsched.kernel import debian
+from plugsched.kernel import find
 from plugsched.kernel.profile import KNOWN
-from plugsched.kernel.target import Target, make_variable, require_supported
 from plugsched.operate import modfile
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -45,29 +41,6 @@ _directory = click.argument("directory", metavar="DIR", type=_PATH)
 
 
 commands = click.Group()
-
-
-def _find_kernel(
-    release: str | None,
-    kbuild: Path | None,
-    source: Path | None,
-    vmlinux: Path | None,
-    variables: tuple[str, ...],
-) -> tuple[Target, Path]:
-    """With its source."""
-    variables = tuple(map(make_variable, variables))
-    if not kbuild:
-        release = platform.release() if release is None else release
-        require_supported(release)
-        if not re.fullmatch(r"[\w.+~-]+", release):
-            raise Error(f"{release!r} is not a kernel release. Give it as 'uname -r' prints it.")
-        kbuild = debian.headers(release)
-        Target(kbuild, Path()).check()  # before the large downloads
-        # After 'make modules_install', the release leads to a whole build tree.
-        if not (kbuild / "vmlinux.o").exists():
-            vmlinux, source = vmlinux or debian.vmlinux(release), source or debian.source(release)
-    source = source or (kbuild / "source" if (kbuild / "source").exists() else kbuild)
-    return Target(kbuild.resolve(), (vmlinux or kbuild / "vmlinux").resolve(), variables), source
 
 
 @commands.command()
@@ -102,6 +75,13 @@ def _find_kernel(
     multiple=True,
     help="What make was given when the kernel was built, such as KCFLAGS=-O3. May be repeated.",
 )
+@click.option(
+    "--from",
+    "other",
+    type=_EXISTING,
+    metavar="OTHER_DIR",
+    help="Bring that workspace's commits and edits along. It stays as it is.",
+)
 def init(
     directory: Path,
     release: str | None,
@@ -110,6 +90,7 @@ def init(
     vmlinux: Path | None,
     variables: tuple[str, ...],
     bundle: Path | None = None,
+    other: Path | None = None,
 ) -> None:
     """Make DIR a git tree of a kernel's own kernel/sched.
 
@@ -117,22 +98,26 @@ def init(
     Example:
       plugsched init work
       plugsched init work --kernel-build ~/linux/output
+      plugsched init next --kernel 6.12.122+deb12-amd64 --from work
     """
     if release is not None and kbuild:
         raise click.UsageError("Give --kernel or --kernel-build, not both.")
     if bundle and (release is not None or kbuild or source or vmlinux or variables):
         raise click.UsageError("A bundle holds the whole kernel. Give --bundle alone.")
     workspace.require_vacant(directory)
+    edits = carry.read(other, directory) if other else None
     if bundle:
         target, source = transfer.open_(bundle)
     else:
-        target, source = _find_kernel(release, kbuild, source, vmlinux, variables)
+        target, source = find.kernel(release, kbuild, source, vmlinux, variables)
 
     verified = workspace.create(directory.resolve(), target, source.resolve())
     print(
         f"{verified} functions match {target.release}. Edit {directory / 'kernel/sched'}, "
         "then run 'plugsched build'."
     )
+    if edits:
+        print(carry.replay(edits, workspace.load(directory)))
 
 
 @commands.command()
@@ -180,26 +165,7 @@ def _show_effect(effect: Effect) -> None:
 )
 @click.option("--name", help="The module's name. Default: that of the output, or plugsched.")
 @click.option("-o", "--output", type=_OUTPUT, metavar="FILE.ko", help="Default: NAME.ko.")
-@click.option(
-    "--sign",
-    type=(KeyType(), CertificateType()),
-    metavar="KEY CERT",
-    help="Sign the module. KEY is a PEM file or a PKCS#11 URI. "
-    "KBUILD_SIGN_PIN holds its passphrase or PIN.",
-)
-@click.option(
-    "--config",
-    "settings",
-    metavar="OPTION=VALUE",
-    multiple=True,
-    help="Set a Kconfig option that the edit adds. Default: its own default. May be repeated.",
-)
-@click.option(
-    "--without",
-    metavar="FUNCTION|FILE",
-    multiple=True,
-    help="Leave the changes to this out on purpose. The module records it. May be repeated.",
-)
+@edit_options
 @click.option("--skip-applied", is_flag=True, help="Pass over patches that the kernel has.")
 @click.option("--keep-tmp", is_flag=True, help="Keep the output of each stage, and say where.")
 def build(
@@ -212,6 +178,7 @@ def build(
     settings: tuple[str, ...] = (),
     without: tuple[str, ...] = (),
     skip_applied: bool = False,
+    whole: bool = False,
 ) -> None:
     """Build a scheduler module from DIR as it is now.
 
@@ -223,7 +190,7 @@ def build(
     name = (output.stem if output else "plugsched") if name is None else name
     module, output = builder.module_name(name), output or Path(f"{name}.ko")
     work = workspace.load(directory)
-    choices = Choices(dict(map(kconfig.setting, settings)), without, skip_applied)
+    choices = Choices(dict(map(kconfig.setting, settings)), without, skip_applied, whole)
     plan = builder.build(work, output, module, patches, sign, keep_tmp, choices)
 
     print_names("Changed functions", (key.name for key in plan.changed))
@@ -244,6 +211,8 @@ def build(
     if fields := sides.find(plan.program).fields:
         print_names("New fields, which start as zero", fields)
     _show_effect(plan.effect)
+    if not plan.rebuilds_queues:
+        print("The edit does not reach the run queues, so a switch leaves them alone.")
     print(
         f"Wrote {output}: module {module} for {work.target.release}, "
         f"which redirects {len(plan.redirected)} functions."

@@ -12,9 +12,10 @@ class _Verbs(click.Group):
     """Starts with the operators' verbs, which a loaded host has to answer quickly."""
 
     def _add_authors(self) -> None:
-        from plugsched.commands import authors, inputs
+        from plugsched.commands import authors, fleet, inputs
 
-        self.commands.update({**authors.commands.commands, **inputs.commands.commands})
+        for verbs in (authors, fleet, inputs):
+            self.commands.update(verbs.commands.commands)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.commands:

@@ -1,12 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
 """The commands for operators. None of them needs a compiler."""
 
+import hashlib
 import json
 from dataclasses import asdict
 from pathlib import Path
 
 import click
 
+from plugsched.commands.shared import MAX_SECONDS as MAX_SECONDS
 from plugsched.commands.shared import (
     NOT_DERIVED,
     PathType,
@@ -14,13 +16,14 @@ from plugsched.commands.shared import (
     module_argument,
     print_names,
     print_unapplied,
+    watchdog_options,
+    watchdog_seconds,
 )
-from plugsched.operate import control, live, modfile, obstacles
+from plugsched.operate import control, live, metrics, modfile, obstacles
 from plugsched.operate import install as installer
 from plugsched.operate import package as packager
 
 FORMAT = 1  # of --json
-MAX_SECONDS = 86400
 
 _DIRECTORY = PathType(exists=True, file_okay=False)
 _root = click.option(
@@ -47,6 +50,8 @@ def _print_json(**members: object) -> None:
 def info(path: Path, as_json: bool) -> None:
     """Show what a module is for, and what it changes.
 
+    In place of a file, this takes the name of a module that is installed for the running kernel.
+
     \b
     Example:
       plugsched info mine.ko
@@ -54,7 +59,7 @@ def info(path: Path, as_json: bool) -> None:
     module = modfile.read(path)
     if as_json:
         shown = "name release kernel_build_id build_id has_trial signer patches changed functions"
-        shown += " no_effect not_derived without config"
+        shown += " no_effect not_derived without config has_watchdog"
         _print_json(**{name: getattr(module, name) for name in shown.split()})
         return
     print(f"Name:       {module.name}")
@@ -111,11 +116,20 @@ def check(path: Path, as_json: bool) -> None:
     "starve",
     type=click.IntRange(1, MAX_SECONDS),
     metavar="SECONDS",
-    help="How long a runnable task may wait during the trial. Default: 10.",
+    help="How long a runnable task may wait, in the trial and under the watchdog. Default: 10.",
+)
+@click.option(
+    "--watchdog/--no-watchdog",
+    default=None,
+    help="Roll back whenever a task starves, also after a trial. Default: as it is installed.",
 )
 @_timeout
-def load(path: Path, trial: int | None, starve: int | None, timeout: int) -> None:
+def load(
+    path: Path, trial: int | None, starve: int | None, timeout: int, watchdog: bool | None = None
+) -> None:
     """Switch this host to a module's scheduler.
+
+    In place of a file, this takes the name of a module that is installed for the running kernel.
 
     The kernel itself undoes a trial, even if the scheduler starves your shell. It cannot undo
     a crash: a module is native kernel code.
@@ -125,9 +139,13 @@ def load(path: Path, trial: int | None, starve: int | None, timeout: int) -> Non
       sudo plugsched load mine.ko --trial 60
       sudo plugsched confirm
     """
-    if starve and not trial:
-        raise click.UsageError("--starve-after goes with --trial.")
-    print(control.load(modfile.read(path), trial or 0, starve or control.SECONDS, timeout))
+    stored = next((kept.watchdog for kept in installer.installed() if kept.path == path), None)
+    if stored and watchdog is None:
+        watchdog, starve = True, starve or stored
+    if starve and not trial and not watchdog:
+        raise click.UsageError("--starve-after goes with --trial or --watchdog.")
+    module = modfile.read(path)
+    print(control.load(module, trial or 0, starve or control.SECONDS, timeout, watchdog))
 
 
 @commands.command()
@@ -139,6 +157,18 @@ def confirm() -> None:
       ./health-check && sudo plugsched confirm
     """
     print(control.confirm())
+
+
+@commands.command()
+@_timeout
+def reject(timeout: int) -> None:
+    """End a trial now, and return to the scheduler that ran before it.
+
+    \b
+    Example:
+      ./health-check && sudo plugsched confirm || sudo plugsched reject
+    """
+    print(control.reject(timeout))
 
 
 @commands.command()
@@ -159,7 +189,8 @@ def _numbered(fields: dict[str, str]) -> dict[str, str | int]:
 
 def _describe(module: live.Loaded) -> str:
     report = module.report
-    parts = ["running" if module.enabled else "not running", control.describe_trial(module.trial)]
+    state = "running" + " with the watchdog" * module.watchdog if module.enabled else "not running"
+    parts = [state, control.describe_trial(module.trial).removeprefix("been ")]
     if report.get("result") == "done":
         parts.append(f"last pause {module.pause_ns / 1e6:.1f} ms")
     elif report.get("result") in ("busy", "refused"):
@@ -168,10 +199,18 @@ def _describe(module: live.Loaded) -> str:
     return "; ".join(filter(None, parts))
 
 
+def _checksum(path: Path) -> str | None:
+    try:
+        return hashlib.sha256(path.read_bytes()).hexdigest()
+    except OSError:
+        return None
+
+
 @commands.command()
 @json_option
+@click.option("--prometheus", is_flag=True, help="Print metrics in Prometheus' text format.")
 @_root
-def status(as_json: bool, root: Path) -> None:
+def status(as_json: bool, root: Path, prometheus: bool = False) -> None:
     """Show which scheduler runs, and which modules are loaded and installed.
 
     \b
@@ -179,31 +218,40 @@ def status(as_json: bool, root: Path) -> None:
       plugsched status --json | jq -r .scheduler
     """
     current, installed = live.running(), installer.installed(root)
+    if as_json and prometheus:
+        raise click.UsageError("Give either --json or --prometheus.")
+    if prometheus:
+        print(metrics.text(installed), end="")
+        return
     if as_json:
         _print_json(
             kernel=live.release(),
+            kernel_build_id=live.kernel_build_id(),
             scheduler=current and current.name,
             loaded=[
                 {"name": m.name, "enabled": m.enabled, "build_id": m.build_id}
-                | {"pause_ns": m.pause_ns}
+                | {"pause_ns": m.pause_ns, "watchdog": m.watchdog, "rollbacks": m.rollbacks}
                 | {"report": _numbered(m.report), "trial": _numbered(m.trial)}
                 for m in live.loaded()
             ],
-            installed=[asdict(module) for module in installed],
+            installed=[asdict(kept) | {"sha256": _checksum(kept.path)} for kept in installed],
         )
         return
     print(f"Scheduler:  {current.name if current else 'built-in'}, on Linux {live.release()}")
     for module in live.loaded():
         print(f"Loaded:     {module.name}: {_describe(module)}")
     for kept in installed:
-        how = ", loaded at boot" * kept.at_boot + ", from a package" * kept.packaged
+        boot = ", left out at boot since a rollback" if kept.rolled_back else ", loaded at boot"
+        how = boot * kept.at_boot + ", from a package" * kept.packaged
+        how += ", with the watchdog" * bool(kept.watchdog)
         print(f"Installed:  {kept.name} for {kept.release}{how}")
 
 
 @commands.command()
 @module_argument
+@watchdog_options
 @_root
-def install(path: Path, root: Path) -> None:
+def install(path: Path, root: Path, watchdog: bool = False, starve: int | None = None) -> None:
     """Keep a module, and load it whenever its kernel boots.
 
     It is not loaded now. Of a kernel's modules, the one installed last is loaded. Boot with
@@ -214,7 +262,7 @@ def install(path: Path, root: Path) -> None:
       sudo plugsched install mine.ko
     """
     module = modfile.read(path)
-    installer.install(module, root)
+    installer.install(module, root, watchdog_seconds(watchdog, starve))
     print(f"Installed {module.name}, to be loaded when Linux {module.release} boots.")
 
 
@@ -245,7 +293,16 @@ def uninstall(name: str, release: str | None, root: Path) -> None:
 @click.option(
     "-o", "--output", type=_DIRECTORY, default=".", metavar="DIR", help="Where to write it."
 )
-def package(path: Path, deb: bool, rpm: bool, version: str | None, output: Path) -> None:
+@watchdog_options
+def package(
+    path: Path,
+    deb: bool,
+    rpm: bool,
+    version: str | None,
+    output: Path,
+    watchdog: bool = False,
+    starve: int | None = None,
+) -> None:
     """Make a package that installs a module, and print its path.
 
     The hosts that install it need no plugsched.
@@ -256,5 +313,5 @@ def package(path: Path, deb: bool, rpm: bool, version: str | None, output: Path)
     """
     if deb == rpm:
         raise click.UsageError("Give either --deb or --rpm.")
-    described = packager.of_module(modfile.read(path), version)
+    described = packager.of_module(modfile.read(path), version, watchdog_seconds(watchdog, starve))
     print((packager.deb if deb else packager.rpm)(described, output))

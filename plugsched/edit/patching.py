@@ -42,6 +42,7 @@ class Intake:
     applied: list[Applied] = field(default_factory=list)
     left_out: set[str] = field(default_factory=set)
     skipped: list[str] = field(default_factory=list)
+    finished: list[str] = field(default_factory=list)  # all that are dealt with, in any way
 
 
 def is_harmless(file: str) -> bool:
@@ -228,7 +229,14 @@ def _reading(origin: str) -> Iterator[None]:
         raise Error(f"{origin} is damaged: {error}. Save or make it again.") from None
 
 
-def _apply_patch(patch: Path, stage: Path, intake: Intake) -> list[str]:
+@dataclass(frozen=True)
+class Patch:
+    origin: str  # for messages
+    subject: str
+    files: list[FileDiff]
+
+
+def _read(patch: Path) -> list[Patch]:
     with patch.open("rb") as file:
         data = file.read(MAX_PATCH_BYTES + 1)
     if len(data) > MAX_PATCH_BYTES:
@@ -238,17 +246,15 @@ def _apply_patch(patch: Path, stage: Path, intake: Intake) -> list[str]:
 
     with _reading(str(patch)):
         found = mails.split(data)
-    subjects, is_patch = [], False
+    patches = []
     for number, mail in enumerate(found, start=1):
         origin = f"{patch}, mail {number} ({mail.subject!r})," if len(found) > 1 else str(patch)
         with _reading(origin):
-            files = diffs.parse(mail.text)
-        is_patch |= bool(files)
-        if _apply_mail(files, stage, origin, intake) and mail.subject:
-            subjects.append(mail.subject)
-    if not is_patch:
+            if files := diffs.parse(mail.text):
+                patches.append(Patch(origin, mail.subject, files))
+    if not patches:
         raise Error(f"{patch} is not a patch. Make one with 'git diff' or 'diff -u'.")
-    return subjects
+    return patches
 
 
 def _members(directory: Path, *suffixes: str) -> list[Path]:
@@ -260,18 +266,25 @@ def _members(directory: Path, *suffixes: str) -> list[Path]:
     return members
 
 
-def _apply_directory(directory: Path, stage: Path, intake: Intake) -> list[str]:
-    """Its source files are new in kernel/sched, and its patches make use of them.
+def read(path: Path, series: str = "") -> list[Patch]:
+    """The patches of a file or a directory, in their order.
 
     A directory in it that is named for the kernel's series, such as 6.1 or 7, has other patches.
     """
-    names = filter(None, (intake.series, intake.series.partition(".")[0]))
-    own = next((directory / name for name in names if (directory / name).is_dir()), directory)
+    if not path.is_dir():
+        return _read(path)
+    names = filter(None, (series, series.partition(".")[0]))
+    own = next((path / name for name in names if (path / name).is_dir()), path)
     found = _members(own, ".patch", ".diff", ".mbox")
     # git format-patch names it so, and it has no diff.
-    patches = [path for path in found if not path.match("*0000-cover-letter.*")]
-    if not patches:
+    files = [file for file in found if not file.match("*0000-cover-letter.*")]
+    if not files:
         raise Error(f"{own} has no *.patch file. Give --patch a file, or add one there.")
+    return [patch for file in files for patch in _read(file)]
+
+
+def _add_sources(directory: Path, stage: Path) -> None:
+    """They are new in kernel/sched, and the directory's patches make use of them."""
     for source in _members(directory, ".c", ".h"):
         target = stage / SCHED / source.name
         if target.exists():
@@ -280,10 +293,17 @@ def _apply_directory(directory: Path, stage: Path, intake: Intake) -> list[str]:
                 "Change an existing file with a patch."
             )
         shutil.copyfile(source, target)
-    return [subject for patch in patches for subject in _apply_patch(patch, stage, intake)]
 
 
 def apply(path: Path, stage: Path, intake: Intake | None = None) -> list[str]:
     """Apply a file or a directory, and return the subjects. `stage` is spoilt on failure."""
+    intake, subjects = intake or Intake(), []
     host.git(stage, "init", "-q")  # or git would apply patches to a repository further up
-    return (_apply_directory if path.is_dir() else _apply_patch)(path, stage, intake or Intake())
+    patches = read(path, intake.series)
+    if path.is_dir():
+        _add_sources(path, stage)
+    for patch in patches:
+        if _apply_mail(patch.files, stage, patch.origin, intake) and patch.subject:
+            subjects.append(patch.subject)
+        intake.finished.append(patch.origin)
+    return subjects

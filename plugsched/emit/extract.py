@@ -93,9 +93,7 @@ class _Object:
             schedule.FINISH: "plugsched_skip_finish",
             **self.profile.reported_twice,
         }
-        self.stand_ins = self.profile.undoers if plan.initcalls else {}  # in all of the module
-        if values.features(self.kernel.program, plan.program):
-            self.stand_ins = self.stand_ins | self.profile.feature_setters
+        self.stand_ins = plan.stand_ins
         self.booting = {part for key in plan.undone for part in self.atoms[key].parts()}
 
     def _flags(self, section: str) -> int:

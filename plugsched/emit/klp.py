@@ -5,6 +5,7 @@ The format is described in Linux's Documentation/livepatch/module-elf-format.rst
 tools do not preserve it, so only signing may follow.
 """
 
+from dataclasses import replace
 from pathlib import Path
 
 from plugsched.base import elf
@@ -16,16 +17,35 @@ _SHF_RELA_LIVEPATCH = 0x00100000
 _LATE = elf.SHF_ALLOC | _SHF_RELA_LIVEPATCH
 _LOOKUPS = ".plugsched.lookups"
 # The loader follows no address in these, so a wrong one does no harm until the build ID is checked.
-_PASSIVE = (".text", ".altinstr_", ".data", ".rodata")
+_PASSIVE = (".text", ".init.text", ".exit.text", ".altinstr_", ".data", ".rodata", ".plugsched.")
+# That check itself uses these.
+_CHECKERS = ("build_id_parse_buf", "__start_notes", "__stop_notes")
+# Tables whose addresses the loader would follow, and the names by which runtime/late.c knows them.
+_HIDDEN = {"__jump_table": "plugsched_late_labels", ".static_call_sites": "plugsched_late_calls"}
 
 
-def _symbol(vmlinux: Vmlinux, target: elf.Symbol, is_scanned: bool) -> tuple[str, int]:
-    """Its name and section in a module."""
+def _name(vmlinux: Vmlinux, target: elf.Symbol, is_scanned: bool) -> str:
     # Told which namesake to take, a scan stops there. Variables come last, so that would gain
     # nothing, and on another build of the kernel it would hide that the name is ambiguous.
     is_late = target.type == elf.STT_OBJECT and target.value >= vmlinux.globals["_text"].value
     position = vmlinux.position(target) or int(is_scanned and not is_late)
-    return f".klp.sym.vmlinux.{target.name},{position}", _SHN_LIVEPATCH
+    return f".klp.sym.vmlinux.{target.name},{position}"
+
+
+def _hide_tables(sections: list[elf.Section], symbols: list[elf.Symbol]) -> None:
+    """Rename them, and define the symbols at their ends. One that is absent is empty."""
+    numbers = {section.name: number for number, section in enumerate(sections)}
+    for table, name in _HIDDEN.items():
+        number, size = numbers[".text"], 0
+        if table in numbers:
+            number, own = numbers[table], sections[numbers[table]]
+            sections[number] = replace(
+                own, name=f".{name.replace('_', '.', 1)}", flags=own.flags | elf.SHF_WRITE
+            )
+            size = len(own.data)
+        for place, symbol in enumerate(symbols):
+            if symbol.name in (name, f"{name}_end"):
+                symbols[place] = symbol._replace(section=number, value=size * (symbol.name != name))
 
 
 def _split(sections: list[elf.Section], symbols: list[elf.Symbol], symtab: int) -> None:
@@ -86,6 +106,8 @@ def convert(
     """`imports` gives the vmlinux symbol for names that are not enough by themselves."""
     file, text = elf.read(module), vmlinux.globals["_text"]
     symbols, sections, offsets = list(file.symbols), list(file.sections), {}
+    if is_scanned:
+        _hide_tables(sections, symbols)
     for number, symbol in enumerate(symbols):
         if symbol.section != elf.SHN_UNDEF or not symbol.name or symbol.name in exported:
             continue
@@ -95,13 +117,13 @@ def convert(
                 f"The runtime needs {symbol.name}, which {vmlinux.path} lacks or has twice. "
                 "This kernel is not supported."
             )
-        name, section = _symbol(vmlinux, target, is_scanned)
-        symbols[number] = symbol._replace(name=name, section=section)
+        name = _name(vmlinux, target, is_scanned)
+        symbols[number] = symbol._replace(name=name, section=_SHN_LIVEPATCH)
         # Per-CPU variables lie below _text, and do not move with it.
-        if symbol.name in imports and target.value >= text.value:
+        if symbol.name not in _CHECKERS and target.value >= text.value:
             offsets[number] = target.value - text.value
     if is_scanned:
-        symbols.append(elf.Symbol(*_symbol(vmlinux, text, is_scanned), bind=elf.STB_GLOBAL))
+        symbols.append(elf.Symbol(_name(vmlinux, text, True), _SHN_LIVEPATCH, bind=elf.STB_GLOBAL))
 
     symtab = next(n for n, section in enumerate(sections) if section.type == elf.SHT_SYMTAB)
     strtab = sections[symtab].link

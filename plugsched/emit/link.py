@@ -99,7 +99,8 @@ def link(
     (runtime / "target.c").write_text(source)
     frame = schedule.frame(old_schedule)
     switch = verify.offset_in_vmlinux(kernel, old_schedule, frame.switch)
-    (runtime / "frame.inc").write_text(tables.frame_source(frame, f"{_VMLINUX_SCHEDULE}+{switch}"))
+    stub = tables.frame_source(frame, f"{_VMLINUX_SCHEDULE}+{switch}")
+    (runtime / "frame.inc").write_text(stub if SCHEDULE in plan.redirected else "")
     _require_objtools_approval(target.make_modules(stage, failure="The module does not link."))
 
     _check_percpu(target, stage / f"{name}.ko")

@@ -5,14 +5,14 @@ Of the user's text only names and patch subjects get here, each through _string(
 """
 
 import re
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
 
 from plugsched.analysis import sides, values
 from plugsched.analysis.boundary import SCHEDULE
 from plugsched.analysis.plan import Plan
 from plugsched.analysis.reach import Body
 from plugsched.arch.interface import Frame
-from plugsched.base.errors import Error
+from plugsched.base.errors import Error, printable
 from plugsched.emit.extract import TEXT, Extracted
 from plugsched.objects.atoms import Key
 
@@ -20,6 +20,11 @@ from plugsched.objects.atoms import Key
 def _string(text: str) -> str:
     data = text.encode(errors="replace")
     return '"' + re.sub(rb"[^\w.]", lambda byte: b"\\%03o" % ord(byte.group()), data).decode() + '"'
+
+
+def _lines(name: str, lines: Iterable[str]) -> str:
+    text = "".join(f"\n\t{_string(line + chr(10))}" for line in lines)
+    return f'const char plugsched_{name}[] = ""{text};'
 
 
 def _array(kind: str, name: str, rows: list[str]) -> str:
@@ -141,7 +146,6 @@ def target_source(
 
     constants = [f"{at:#x}, {of.value - text:#x}, {size}" for at, of, size in extracted.constants]
     build_id = ", ".join(f"{byte:#04x}" for byte in bytes.fromhex(kernel.vmlinux.build_id))
-    names = "\n\t".join(sorted(_string(f"{key.name}\n") for key in plan.redirected))
     changed = ",".join(sorted(key.name for key in plan.changed.keys() | plan.removed))
     info = [
         ("plugsched_changed", changed),
@@ -159,7 +163,9 @@ def target_source(
         _modinfo(info),
         f"const u8 plugsched_build_id[BUILD_ID_SIZE_MAX] = {{ {build_id} }};",
         f"const unsigned int plugsched_text_size = {extracted.text_size:#x};",
-        f"const char plugsched_functions[] =\n\t{names};",
+        _lines("functions", sorted(key.name for key in plan.redirected)),
+        _lines("patches", map(printable, subjects)),
+        f"const bool plugsched_builds_queues = {plan.rebuilds_queues:d};",
         f"const bool plugsched_builds_domains = {plan.effect.rebuilds_domains:d};",
         f"const unsigned int plugsched_nr_pointers = {extracted.percpu_pointers};",
         f"const bool plugsched_weighs_tasks = {plan.effect.reweighs_tasks:d};",
@@ -179,6 +185,7 @@ def frame_source(frame: Frame, switch: str) -> str:
     """Defines the macros that runtime/schedule.S uses. `switch` is vmlinux's stack switch."""
     prologue = "".join(f"\t{line}\n" for line in frame.prologue)
     return (
+        "#define REDIRECTS_SCHEDULE\n"
         f".macro BUILD_VMLINUX_FRAME\n{prologue}.endm\n"
         f".macro JMP_TO_VMLINUX_SWITCH\n\tjmp {switch}\n.endm\n"
     )

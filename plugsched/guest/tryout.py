@@ -39,14 +39,14 @@ _LOADED = "plugsched: the module runs"
 _REPORT = re.compile(r"^(\[[^]]*\] )?(WARNING:|BUG:|kernel BUG|Oops|Kernel panic)", re.MULTILINE)
 
 
-def _script(module: Path, command: Sequence[str]) -> str:
+def _script(module: Path, command: Sequence[str], parameters: str = "") -> str:
     """What the guest runs. The kernel command line is too short for the user's words."""
     here = shlex.quote(str(Path.cwd()))
     mount = f"mkdir -p {here} && mount -t 9p -o trans=virtio,msize=524288 cwd {here}"
     return f"""#!/bin/sh
 export PATH={shlex.quote(host.environment()["PATH"])} TMPDIR=/var/tmp
 {_PORTS if command else ""}
-insmod {module} || {{ dmesg | tail -n 1 >&2; exit 1; }}
+insmod {module} {parameters} || {{ dmesg | tail -n 1 >&2; exit 1; }}
 echo '<3>{_LOADED}' >/dev/kmsg
 {mount if Path.cwd() != Path("/") else ""}
 cd {here} || exit
@@ -73,17 +73,23 @@ def _end_guest(pid_file: Path) -> None:
         os.kill(int(pid_file.read_text()), signal.SIGTERM)
 
 
-def _boot(command: list[str | Path], work: Path, relay: bool) -> int:
+def _boot(command: list[str | Path], work: Path, relay: bool, limit: int | None = None) -> int:
     # Our interpreter may have found virtme through a path that is not its default.
     env = host.environment({"PYTHONPATH": str(Path(virtme.__file__).parents[1])})
     with ExitStack() as stack:
         stdin, out, err = _relays(stack) if relay else (None, None, None)
         stack.callback(_end_guest, work / "pid")
         command = [*command, "-pidfile", work / "pid"]
-        return subprocess.run(command, stdin=stdin, stdout=out, stderr=err, env=env).returncode
+        try:
+            done = subprocess.run(
+                command, stdin=stdin, stdout=out, stderr=err, env=env, timeout=limit
+            )
+        except subprocess.TimeoutExpired:
+            raise Error(f"The guest did not finish within {limit} s.") from None
+        return done.returncode
 
 
-def _judge(console: str, status: int) -> int:
+def _judge(console: str, status: int, is_strict: bool = False) -> int:
     report = _REPORT.search(console)
     excerpt = (
         host.tail("\n".join(console[report.start() :].splitlines()[:60]), 60) if report else ""
@@ -92,19 +98,34 @@ def _judge(console: str, status: int) -> int:
         raise Error(f"The guest's kernel crashed:\n{excerpt}")
     if _LOADED not in console:
         raise Error(f"The guest did not get as far as running the module:\n{host.tail(console, 8)}")
+    if report and is_strict:
+        raise Error(f"The guest's kernel complained:\n{excerpt}")
     if report:
         note("The guest's kernel complained:")
         print(excerpt, file=sys.stderr)
     return status
 
 
-def run(
-    module: ModuleFile, command: Sequence[str], kbuild: Path | None, cpus: int, mib: int
-) -> int:
-    """Returns the command's exit status. With no command, the user gets a shell."""
+def require_programs() -> None:
     for program, package in _PROGRAMS.items():
         if not shutil.which(program, path=host.environment()["PATH"]):
             raise Error(f"'try' needs {program}. Install it; Debian has it in {package}.")
+
+
+def run(
+    module: ModuleFile,
+    command: Sequence[str],
+    kbuild: Path | None,
+    cpus: int,
+    mib: int,
+    test_seconds: int | None = None,
+) -> int:
+    """Returns the command's exit status. With no command, the user gets a shell.
+
+    With `test_seconds` nobody is watching: the command has to switch to the module itself, and
+    has that long. Any report of the kernel is then an error.
+    """
+    require_programs()
     if not command and not sys.stdin.isatty():
         raise Error("A shell needs a terminal. Give a command after '--'.")
     image = images.find(module, kbuild)
@@ -114,7 +135,8 @@ def run(
     with host.scratch() as work:
         script, console = work / "start", work / "console"
         (work / f"{module.name}.ko").write_bytes(module.data)
-        script.write_bytes(os.fsencode(_script(work / f"{module.name}.ko", command)))
+        parameters = "enable=0" if test_seconds else ""
+        script.write_bytes(os.fsencode(_script(work / f"{module.name}.ko", command, parameters)))
         script.chmod(0o755)
         share = f"local,path={str(Path.cwd()).replace(',', ',,')},mount_tag=cwd,security_model=none"
         options: list[str | Path] = [
@@ -130,5 +152,7 @@ def run(
         if not command:
             return _boot(options, work, relay=False)
         console.touch()
-        status = _boot([*options, "-set", f"chardev.console.path={console}"], work, relay=True)
-        return _judge(console.read_text(errors="replace"), status)
+        status = _boot(
+            [*options, "-set", f"chardev.console.path={console}"], work, True, test_seconds
+        )
+        return _judge(console.read_text(errors="replace"), status, bool(test_seconds))

@@ -1,11 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
 """What is known about one series of Linux. Each has a file in profiles/."""
 
+import fnmatch
 import re
 import tomllib
 from dataclasses import dataclass
 from enum import Enum
-from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from plugsched.base.errors import Error
 from plugsched.kernel.scope import Scope
 
 _PROFILES = Path(__file__).with_name("profiles")
+_SINGLE_RULES = ("recurring", "domains", "weights", "queues")
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,8 @@ class Profile:
     recurring: Rule
     domains: Rule
     weights: Rule
+    queues: Rule
+    queued_records: tuple[str, ...]
     runtime: tuple[str, ...]
     enumerators: dict[str, list[str]]  # the runtime's name, to an option and the kernel's name
     preempting: tuple[str, ...]
@@ -122,8 +126,13 @@ class Profile:
         return next((group for group in self.sections if matches(name, group.names)), None)
 
 
+@cache
+def _any_of(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(map(fnmatch.translate, patterns)) or "(?!)")
+
+
 def matches(name: str, patterns: tuple[str, ...]) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in patterns)
+    return bool(_any_of(patterns).match(name))
 
 
 def _frozen(table: dict[str, Any]) -> dict[str, Any]:
@@ -165,7 +174,7 @@ def _read(series: str) -> Profile:
         ),
         "guards": tuple(Guard(**_frozen(guard)) for guard in raw["guards"]),
         "pinned": tuple(Rule(**_frozen(rule)) for rule in raw["pinned"]),
-        **{name: Rule(**_frozen(raw[name])) for name in ("recurring", "domains", "weights")},
+        **{name: Rule(**_frozen(raw[name])) for name in _SINGLE_RULES},
     }
     return Profile(series, **raw)
 

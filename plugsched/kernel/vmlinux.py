@@ -5,7 +5,7 @@ import re
 import struct
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -14,11 +14,19 @@ from plugsched.base import elf
 from plugsched.base.errors import Error
 
 
+def _places(wanted: bytes, data: bytes) -> Iterator[int]:
+    """Also those that overlap."""
+    at = -1
+    while (at := data.find(wanted, at + 1)) >= 0:
+        yield at
+
+
 class Vmlinux:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._file = elf.read(path)
         self.arch = arch.of(self._file, path)
+        self._stored: dict[bytes, set[bytes]] = {}
         self.globals: dict[str, elf.Symbol] = {}
         self._addresses: dict[str, list[int]] = defaultdict(list)
         self._files: list[tuple[str, dict[str, elf.Symbol]]] = [("", {})]
@@ -172,7 +180,14 @@ class Vmlinux:
     def is_stored(self, address: int) -> bool:
         """Whether a variable holds this address from the start."""
         pointer = address.to_bytes(8, "little")
-        return pointer in self._rodata or pointer in self._data
+        # One search serves all addresses that differ only in their two lowest bytes.
+        if (high := pointer[2:]) not in self._stored:
+            self._stored[high] = {
+                data[at - 2 : at]
+                for data in (self._rodata, self._data)
+                for at in _places(high, data)
+            }
+        return pointer[:2] in self._stored[high]
 
     @cached_property
     def _data(self) -> bytes:

@@ -5,6 +5,7 @@ import ctypes
 import errno
 import fcntl
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -17,7 +18,12 @@ SECONDS = 10  # the default for --timeout and --starve-after
 
 _INIT_MODULE, _DELETE_MODULE, _FINIT_MODULE = 175, 176, 313  # x86-64
 _LOCK = "/run/plugsched.lock"
-_FAILED_TRIALS = {"expired": "it was not confirmed in time", "starved": "task {} starved"}
+_FAILURES = {
+    "expired": "failed its trial: it was not confirmed in time",
+    "starved": "failed its trial: task {} starved",
+    "rejected": "failed its trial: it was rejected",
+    "aborted": "been rolled back by SysRq",
+}
 
 
 def _system_call(number: int, *arguments: int | bytes | ctypes.c_ulong) -> int:
@@ -90,8 +96,9 @@ def describe_trial(trial: dict[str, str]) -> str:
     """Empty unless there is something to do or to know."""
     if trial["state"] == "running":
         return f"on trial for another {trial['seconds_left']} s: 'plugsched confirm' keeps it"
-    why = _FAILED_TRIALS.get(trial["state"], "").format(trial.get("task"))
-    return f"failed its trial: {why}" if why else ""
+    if trial.get("by") == "watchdog":
+        return f"been rolled back by the watchdog: task {trial.get('task')} starved"
+    return _FAILURES.get(trial["state"], "").format(trial.get("task"))
 
 
 def _reminder(module: Loaded) -> str:
@@ -99,15 +106,32 @@ def _reminder(module: Loaded) -> str:
     return f" It is {describe_trial(trial)}." if trial["state"] == "running" else ""
 
 
-def load(module: ModuleFile, trial: int = 0, starve: int = SECONDS, timeout: int = SECONDS) -> str:
+def _set_watchdog(module: Loaded, watchdog: bool | None, starve: int) -> None:
+    if watchdog:
+        module.write("../parameters/starve_ms", starve * 1000)
+    if watchdog is not None:
+        module.write("../parameters/watchdog", int(watchdog))
+
+
+def load(
+    module: ModuleFile,
+    trial: int = 0,
+    starve: int = SECONDS,
+    timeout: int = SECONDS,
+    watchdog: bool | None = None,
+) -> str:
+    """With None, the watchdog stays as it is."""
     for obstacle in (*obstacles.kernel(module), *obstacles.namesake(module)):
         raise Error(str(obstacle))
     if trial and not module.has_trial:
         raise Error(f"{module.path} is from a plugsched that had no trials. Build it again.")
+    if watchdog:
+        module.require_watchdog()
 
     with _our_turn():
         ours, previous = Loaded(module.name), live.running()
         if ours == previous and ours.build_id == module.build_id:
+            _set_watchdog(ours, watchdog, starve)
             return f"{ours.name} is running already.{_reminder(ours)}"
         if ours.exists and ours.build_id != module.build_id and _remove(ours):
             in_use = f"Another build of {ours.name} is in use. Run 'plugsched unload' first."
@@ -119,6 +143,8 @@ def load(module: ModuleFile, trial: int = 0, starve: int = SECONDS, timeout: int
                 _insert(module)
             if trial:
                 ours.write("../parameters/starve_ms", starve * 1000)
+            _set_watchdog(ours, watchdog, starve)
+            install.forgive(module)
             install.guard_next_boot(module)
             _switch(ours, "trial" if trial else "enabled", trial or 1, timeout)
         finally:
@@ -158,6 +184,24 @@ def confirm() -> str:
         if current.trial["state"] == "confirmed":
             return f"{current.name} is confirmed already."
         return f"{current.name} runs, and is not on trial."
+
+
+def reject(timeout: int = SECONDS) -> str:
+    """The kernel goes on trying after the time is up."""
+    with _our_turn():
+        current = live.running()
+        if not current or not describe_trial(current.trial):
+            return "No scheduler is on trial."
+        if current.write("trial", "reject") == errno.EINVAL:
+            raise Error(f"{current.name} is from an older plugsched. Run 'plugsched unload'.")
+        deadline = time.monotonic() + timeout
+        while current.enabled:
+            if time.monotonic() > deadline:
+                raise Busy(f"{current.name} is still being rolled back. See 'plugsched status'.")
+            time.sleep(0.05)
+        successor = live.running()
+        name = successor.name if successor else "the built-in scheduler"
+        return f"Rejected {current.name}: {name} runs again."
 
 
 def unload(timeout: int = SECONDS) -> str:

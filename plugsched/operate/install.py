@@ -2,7 +2,8 @@
 """Keep modules for each kernel, with the files that load one at boot.
 
 A store has a directory for each release. It holds the modules, `default`, a link to the one
-for boot, the script `boot`, and `format`. Booting needs neither Python nor plugsched.
+for boot, the script `boot`, and `format`. NAME.options has the parameters of a module that is to
+run with the watchdog. Booting needs neither Python nor plugsched.
 """
 
 import re
@@ -18,6 +19,7 @@ from plugsched.operate.modfile import NAME, ModuleFile
 
 FORMAT = 1
 STORE, PACKAGED_STORE = "var/lib/plugsched", "usr/lib/plugsched"
+ROLLED_BACK = f"{STORE}/rolled-back"  # see boot/plugsched.rules
 ROOT = Path("/")
 _SOURCES = Path(__file__).with_name("boot")
 
@@ -29,11 +31,27 @@ class Installed:
     path: Path
     at_boot: bool
     packaged: bool
+    watchdog: int | None = None  # how many seconds it lets a task starve
+    rolled_back: bool = False  # and so left out at boot
 
 
-def _kept(module: ModuleFile, store: str) -> Tree:
-    directory = f"{store}/{module.release}"
+def _mark(root: Path, release: str, name: str) -> Path:
+    return root / ROLLED_BACK / f"{release}.{name}"
+
+
+def _watchdog_of(path: Path) -> int | None:
+    found = re.search(r"\bstarve_ms=(\d{1,9})", live.read(path.with_suffix(".options")) or "")
+    return int(found.group(1)) // 1000 if found else None
+
+
+def _kept(module: ModuleFile, store: str, watchdog: int | None) -> Tree:
+    directory, options = f"{store}/{module.release}", {}
+    if watchdog:
+        module.require_watchdog()
+        text = b"watchdog=1 starve_ms=%d\n" % (1000 * watchdog)
+        options[f"{directory}/{module.name}.options"] = File(text)
     return {
+        **options,
         f"{directory}/format": File(b"%d\n" % FORMAT),
         f"{directory}/boot": File((_SOURCES / "boot.sh").read_bytes(), 0o755),
         f"{directory}/{module.name}.ko": File(module.data),
@@ -42,7 +60,7 @@ def _kept(module: ModuleFile, store: str) -> Tree:
 
 
 def _started(prefix: str, name: str, store: str, conditions: str = "") -> Tree:
-    """The unit, enabled, and the hooks that warn of a kernel without a module."""
+    """The unit, enabled, the rule for rollbacks, and hooks that warn of a kernel without module."""
     template = Template((_SOURCES / "plugsched.service").read_text())
     unit = template.substitute(store=f"/{store}", conditions=conditions)
     hook = File((_SOURCES / "hook.sh").read_bytes(), 0o755)
@@ -51,12 +69,13 @@ def _started(prefix: str, name: str, store: str, conditions: str = "") -> Tree:
         f"{prefix}/systemd/system/multi-user.target.wants/{name}.service": Link(
             f"../{name}.service"
         ),
+        f"{prefix}/udev/rules.d/90-{name}.rules": File((_SOURCES / "plugsched.rules").read_bytes()),
         f"etc/kernel/postinst.d/zz-{name}": hook,
         f"{prefix}/kernel/install.d/99-{name}.install": hook,
     }
 
 
-def packaged(module: ModuleFile) -> Tree:
+def packaged(module: ModuleFile, watchdog: int | None = None) -> Tree:
     """No path is in another kernel's package. A module from 'install' has precedence."""
     name = f"plugsched-{re.sub(r'[^A-Za-z0-9-]', '_', module.release)}"
     conditions = (
@@ -64,7 +83,7 @@ def packaged(module: ModuleFile) -> Tree:
     )
     return {
         **_started("usr/lib", name, PACKAGED_STORE, conditions),
-        **_kept(module, PACKAGED_STORE),
+        **_kept(module, PACKAGED_STORE, watchdog),
     }
 
 
@@ -75,11 +94,24 @@ def installed(root: Path = ROOT) -> list[Installed]:
         )
         return next((link.resolve() for link in defaults if link.exists()), None) == path.resolve()
 
-    return [
-        Installed(path.stem, path.parent.name, path, at_boot(path), store == PACKAGED_STORE)
-        for store in (STORE, PACKAGED_STORE)
-        for path in sorted((root / store).glob("*/*.ko"))
-    ]
+    def describe(path: Path, store: str) -> Installed:
+        name, release = path.stem, path.parent.name
+        state = _watchdog_of(path), _mark(root, release, name).exists()
+        return Installed(name, release, path, at_boot(path), store == PACKAGED_STORE, *state)
+
+    stores = (STORE, PACKAGED_STORE)
+    return [describe(path, s) for s in stores for path in sorted((root / s).glob("*/*.ko"))]
+
+
+def find(name: str) -> Installed | None:
+    """The module of that name for the running kernel. One from 'install' has precedence."""
+    wanted = name.replace("-", "_"), live.release()
+    return next((module for module in installed() if (module.name, module.release) == wanted), None)
+
+
+def forgive(module: ModuleFile, root: Path = ROOT) -> None:
+    """The operator wants it again, although it has been rolled back."""
+    _mark(root, module.release, module.name).unlink(missing_ok=True)
 
 
 def _require_known_format(directory: Path) -> None:
@@ -87,14 +119,17 @@ def _require_known_format(directory: Path) -> None:
         raise Error(f"{directory} was written by a newer plugsched. Upgrade this one.")
 
 
-def install(module: ModuleFile, root: Path = ROOT) -> None:
+def install(module: ModuleFile, root: Path = ROOT, watchdog: int | None = None) -> None:
     _require_known_format(root / STORE / module.release)
-    tree = {**_started("etc", "plugsched", STORE), **_kept(module, STORE)}
+    tree = {**_started("etc", "plugsched", STORE), **_kept(module, STORE, watchdog)}
     unit = next(iter(tree))
     if (root / unit).is_symlink():
         del tree[unit]
         note("plugsched.service is masked, and loads nothing until 'systemctl unmask plugsched'.")
     files.write(root, tree)
+    if not watchdog:
+        (root / STORE / module.release / f"{module.name}.options").unlink(missing_ok=True)
+    forgive(module, root)
     selinux.label(root / STORE / module.release / f"{module.name}.ko")
 
 
@@ -103,6 +138,7 @@ def _remove(module: Installed) -> None:
     if module.at_boot:
         (directory / "default").unlink()
     module.path.unlink()
+    module.path.with_suffix(".options").unlink(missing_ok=True)
     if not any(directory.glob("*.ko")):
         for name in ("boot", "format"):
             (directory / name).unlink(missing_ok=True)
@@ -121,11 +157,13 @@ def uninstall(name: str, release: str | None, root: Path = ROOT) -> list[Install
         _require_known_format(module.path.parent)
     for module in ours:
         _remove(module)
+        if not any(m.name == name and m.release == module.release for m in installed(root)):
+            _mark(root, module.release, name).unlink(missing_ok=True)
 
     if all(module.packaged for module in installed(root)):
         for path in reversed(list(_started("etc", "plugsched", STORE))):
             (root / path).unlink(missing_ok=True)
-        files.remove_empty([root / STORE / "loading", root / STORE])
+        files.remove_empty([root / STORE / "loading", root / ROLLED_BACK, root / STORE])
     return ours
 
 

@@ -70,6 +70,22 @@ class Loaded:
         """A module from before trials has no such file."""
         return {"state": "none"} | self._fields("trial")
 
+    @property
+    def watchdog(self) -> bool:
+        return read(self.path("../parameters/watchdog")) == "Y"
+
+    @property
+    def rollbacks(self) -> int:
+        """Those that nobody asked for through `enabled`. An older module tells only its last."""
+        failed = self.trial["state"] in ("expired", "starved")
+        return int(read(self.path("rollbacks")) or failed)
+
+    @property
+    def patches(self) -> list[str] | None:
+        """None if the module is too old to say."""
+        text = read(self.path("patches"))
+        return None if text is None else [printable(line) for line in text.split("\n") if line]
+
     def write(self, file: str, value: str | int) -> int:
         """Returns the kernel's errno, or 0."""
         try:

@@ -50,6 +50,11 @@ class ModuleFile:
     not_derived: list[str] = field(default_factory=list)  # functions
     without: list[str] = field(default_factory=list)  # files and functions, left out on purpose
     config: list[str] = field(default_factory=list)  # as OPTION=VALUE
+    has_watchdog: bool = False
+
+    def require_watchdog(self) -> None:
+        if not self.has_watchdog:
+            raise Error(f"{self.path} is from a plugsched that had no watchdog. Build it again.")
 
 
 class _Metered(mmap.mmap):
@@ -132,6 +137,7 @@ def _describe(path: Path, data: bytes) -> ModuleFile:
         not_derived=re.findall(r"[^,]+", ",".join(info.get("plugsched_not_derived", ()))),
         without=info.get("plugsched_without", []),
         config=info.get("plugsched_config", []),
+        has_watchdog=any(parameter.startswith("watchdog:") for parameter in info.get("parm", ())),
     )
 
 

@@ -26,17 +26,20 @@ class Package:
     fields: Mapping[str, str] = field(default_factory=dict)  # more, for a .deb
 
 
-def of_module(module: ModuleFile, version: str | None) -> Package:
-    """The default version is the file's date, so that a later build is an upgrade."""
-    date = time.strftime("%Y%m%d.%H%M%S", time.gmtime(module.path.stat().st_mtime))
+def version_or_date(version: str | None, seconds: float) -> str:
     if version is not None and not re.fullmatch(r"[0-9][A-Za-z0-9.+~]{0,63}", version):
         raise Error(
             f"{version!r} is no version. Give a digit, then letters, digits, '.', '+', '~'."
         )
+    return version or time.strftime("%Y%m%d.%H%M%S", time.gmtime(seconds))
+
+
+def of_module(module: ModuleFile, version: str | None, watchdog: int | None = None) -> Package:
+    """The default version is the file's date, so that a later build is an upgrade."""
     name, release = (re.sub(r"[_~]", "-", text.lower()) for text in (module.name, module.release))
     return Package(
         f"plugsched-{name}-{release}",
-        version or date,
+        version_or_date(version, module.path.stat().st_mtime),
         f"CPU scheduler {module.name} for Linux {module.release}",
         [
             "A scheduler module that is loaded at boot.",
@@ -44,7 +47,7 @@ def of_module(module: ModuleFile, version: str | None) -> Package:
             *(f"Without: {name}" for name in module.without),
             *(f"No effect: {text}" for text in module.no_effect),
         ],
-        install.packaged(module),
+        install.packaged(module, watchdog),
         excludes=f"plugsched-for-{release}",
     )
 

@@ -21,7 +21,12 @@
 
 #define LINUX_SINCE(major, minor)	(KERNEL_VERSION(major, minor, 0) <= LINUX_VERSION_CODE)
 
+/* As scans_symbols in the profile. */
+#define COMPAT_SCANS_SYMBOLS		(!LINUX_SINCE(6, 12))
+
 #if !LINUX_SINCE(6, 12)
+#define compat_sysrq_key			int
+
 DEFINE_LOCK_GUARD_0(cpus_read_lock, cpus_read_lock(), cpus_read_unlock())
 
 #define rt_or_dl_task(p)			rt_task(p)
@@ -77,6 +82,8 @@ static inline bool compat_unwind_next_frame(struct unwind_state *state)
 	return true;
 }
 #else
+#define compat_sysrq_key			u8
+
 static inline bool compat_unwind_next_frame(struct unwind_state *state)
 {
 	unwind_next_frame(state);

@@ -108,9 +108,14 @@ void plugsched_derived_prepare(void)
 
 static void update_slices(void)
 {
-	struct plugsched_slices live = plugsched_slices_get(), derived = derive_slices();
+	struct plugsched_slices live = plugsched_slices_get(), derived;
 	unsigned int i;
 
+	/* Deriving resets them for a moment. */
+	if (!memchr_inv(is_derived, 0, sizeof(is_derived)))
+		return;
+
+	derived = derive_slices();
 	for (i = 0; i < ARRAY_SIZE(slices); i++) {
 		if (is_derived[i])
 			live.ns[i] = derived.ns[i];

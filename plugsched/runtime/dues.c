@@ -296,9 +296,13 @@ u64 plugsched_due_ns(struct task_struct *p)
 	return share ? mul_u64_u64_div_u64(round_ns(p, cpu), WHOLE, share) : PLUGSCHED_FOR_EVER;
 }
 
+/* Does nothing if it is started already. */
 int plugsched_dues_start(void)
 {
 	int err;
+
+	if (usages)
+		return 0;
 
 	usages = alloc_percpu(struct usage);
 	if (!usages)

@@ -14,13 +14,6 @@ static unsigned int trial;
 module_param(trial, uint, 0);
 MODULE_PARM_DESC(trial, "Roll back unless confirmed within this many seconds (default: no trial)");
 
-static int set_enabled(bool enabled)
-{
-	guard(mutex)(&klp_mutex);
-
-	return plugsched_set_enabled(enabled);
-}
-
 /* A load that goes on to fail frees the module, whatever its references. */
 static bool is_loading(void)
 {
@@ -43,7 +36,7 @@ static ssize_t enabled_store(struct kobject *kobj, struct kobj_attribute *attr,
 	if (is_loading())
 		return -EBUSY;
 
-	return set_enabled(buf[0] == '1') ?: count;
+	return plugsched_set_enabled(buf[0] == '1') ?: count;
 }
 
 static ssize_t trial_show(struct kobject *kobj, struct kobj_attribute *attr, char *buf)
@@ -61,6 +54,8 @@ static ssize_t trial_store(struct kobject *kobj, struct kobj_attribute *attr,
 
 	if (sysfs_streq(buf, "confirm"))
 		return plugsched_trial_confirm() ?: count;
+	if (sysfs_streq(buf, "reject"))
+		return plugsched_trial_reject() ?: count;
 
 	return kstrtouint(buf, 10, &seconds) ?: plugsched_trial_start(seconds) ?: count;
 }
@@ -75,7 +70,12 @@ static ssize_t report_show(struct kobject *kobj, struct kobj_attribute *attr, ch
 	return plugsched_request_show(buf);
 }
 
-/* Binary, because it is longer than a page. */
+static ssize_t rollbacks_show(struct kobject *kobj, struct kobj_attribute *attr, char *buf)
+{
+	return sysfs_emit(buf, "%u\n", plugsched_guard_rollbacks());
+}
+
+/* These two are binary, because they can be longer than a page. */
 static ssize_t functions_read(struct file *file, struct kobject *kobj, compat_bin_attribute *attr,
 			      char *buf, loff_t offset, size_t count)
 {
@@ -83,18 +83,28 @@ static ssize_t functions_read(struct file *file, struct kobject *kobj, compat_bi
 				       strlen(plugsched_functions));
 }
 
+static ssize_t patches_read(struct file *file, struct kobject *kobj, compat_bin_attribute *attr,
+			    char *buf, loff_t offset, size_t count)
+{
+	return memory_read_from_buffer(buf, count, &offset, plugsched_patches,
+				       strlen(plugsched_patches));
+}
+
 static struct kobj_attribute enabled_attr = __ATTR_RW(enabled);
 static struct kobj_attribute trial_attr = __ATTR_RW(trial);
 static struct kobj_attribute pause_ns_attr = __ATTR_RO(pause_ns);
 static struct kobj_attribute report_attr = __ATTR_RO(report);
+static struct kobj_attribute rollbacks_attr = __ATTR_RO(rollbacks);
 static BIN_ATTR_RO(functions, 0);
+static BIN_ATTR_RO(patches, 0);
 
 static const struct attribute_group group = {
 	.name		= "plugsched",
 	.attrs		= (struct attribute *[]){
-		&enabled_attr.attr, &trial_attr.attr, &pause_ns_attr.attr, &report_attr.attr, NULL
+		&enabled_attr.attr, &trial_attr.attr, &pause_ns_attr.attr, &report_attr.attr,
+		&rollbacks_attr.attr, NULL
 	},
-	.bin_attrs	= (compat_bin_attribute *[]){ &bin_attr_functions, NULL },
+	.bin_attrs	= (compat_bin_attribute *[]){ &bin_attr_functions, &bin_attr_patches, NULL },
 };
 
 /* Livepatch relocations carry no checksums, and the tables hold bare offsets. */
@@ -127,7 +137,8 @@ static int __init plugsched_init(void)
 {
 	int err;
 
-	err = check_build_id() ?: check_parameters() ?: plugsched_text_init();
+	err = check_build_id() ?: check_parameters() ?: plugsched_late_register() ?:
+	      plugsched_text_init();
 	if (err)
 		return err;
 
@@ -141,21 +152,27 @@ static int __init plugsched_init(void)
 	if (err)
 		goto exit_values;
 
-	err = plugsched_resume_init();
+	err = plugsched_record_init();
 	if (err)
 		goto exit_probes;
+
+	err = plugsched_resume_init();
+	if (err)
+		goto exit_record;
 
 	err = sysfs_create_group(&THIS_MODULE->mkobj.kobj, &group);
 	if (err)
 		goto exit_resume;
 
-	err = trial ? plugsched_trial_start(trial) : set_enabled(enable);
+	err = trial ? plugsched_trial_start(trial) : plugsched_set_enabled(enable);
 	if (!err)
 		return 0;
 
 	sysfs_remove_group(&THIS_MODULE->mkobj.kobj, &group);
 exit_resume:
 	plugsched_resume_exit();
+exit_record:
+	plugsched_record_exit();
 exit_probes:
 	plugsched_probes_exit();
 exit_values:
@@ -170,8 +187,9 @@ module_init(plugsched_init);
 static void __exit plugsched_exit(void)
 {
 	sysfs_remove_group(&THIS_MODULE->mkobj.kobj, &group);
-	plugsched_trial_reap();
+	plugsched_trial_exit();
 	plugsched_resume_exit();
+	plugsched_record_exit();
 	plugsched_probes_exit();
 	plugsched_initcalls_exit();
 	plugsched_values_exit();

@@ -62,8 +62,10 @@ static int run_phases(void *arg)
 	if (atomic_read(&sw->last.blocked))
 		return -EBUSY;
 
-	atomic_add(plugsched_dequeue_all(&tasks), &sw->last.nr_requeued);
-	finish_phase(pause, PLUGSCHED_DEQUEUE);
+	if (sw->rebuild) {
+		atomic_add(plugsched_dequeue_all(&tasks), &sw->last.nr_requeued);
+		finish_phase(pause, PLUGSCHED_DEQUEUE);
+	}
 
 	if (sw->from) {
 		sw->from->restore(part, num_online_cpus());
@@ -82,8 +84,10 @@ static int run_phases(void *arg)
 	if (sw->enter && !part)
 		sw->observer->begin();
 
-	plugsched_enqueue_all(&tasks);
-	finish_phase(pause, PLUGSCHED_ENQUEUE);
+	if (sw->rebuild) {
+		plugsched_enqueue_all(&tasks);
+		finish_phase(pause, PLUGSCHED_ENQUEUE);
+	}
 
 	return 0;
 }

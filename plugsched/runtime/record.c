@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The record through which modules find the one that runs. All of it under klp_mutex. */
+/* The record through which modules find the one that runs. It is used under klp_mutex. */
 #include <linux/livepatch.h>
 
 #include "runtime.h"
@@ -43,4 +43,24 @@ struct module *plugsched_get_resumable(plugsched_resume_t *resume)
 	*resume = offer->resume;
 
 	return module;
+}
+
+/* Tell other modules whether a switch to or from this one has to rebuild the queues. */
+int plugsched_record_init(void)
+{
+	if (plugsched_builds_queues)
+		return 0;
+
+	return klp_shadow_alloc(THIS_MODULE, PLUGSCHED_SAME_QUEUES_ID, 0, GFP_KERNEL, NULL, NULL) ?
+	       0 : -ENOMEM;
+}
+
+void plugsched_record_exit(void)
+{
+	klp_shadow_free(THIS_MODULE, PLUGSCHED_SAME_QUEUES_ID, NULL);
+}
+
+bool plugsched_needs_rebuild(struct module *module)
+{
+	return !klp_shadow_get(module, PLUGSCHED_SAME_QUEUES_ID);
 }

@@ -7,7 +7,7 @@
  * is, so every starved task gets a turn, kernel threads first. Any of them may
  * be a hog, and so keeps the priority only until it has run.
  *
- * Only the trial's watching thread comes here.
+ * Only the guard's watching thread comes here.
  */
 #include <linux/sched/rt.h>
 #include <linux/sched/task.h>

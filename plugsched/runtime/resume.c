@@ -4,11 +4,6 @@
 
 #include "runtime.h"
 
-static int resume_this(void)
-{
-	return plugsched_set_enabled(true);
-}
-
 int plugsched_resume_init(void)
 {
 	struct plugsched_offer *offer;
@@ -20,8 +15,8 @@ int plugsched_resume_init(void)
 	if (!offer)
 		return -ENOMEM;
 
-	offer->unconfirmed = plugsched_trial_unconfirmed;
-	offer->resume = resume_this;
+	offer->unconfirmed = plugsched_guard_unconfirmed;
+	offer->resume = plugsched_resume;
 
 	return 0;
 }

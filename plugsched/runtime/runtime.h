@@ -39,7 +39,7 @@ struct plugsched_attempt {
 
 /* How the layers above a switch learn that this scheduler runs, and that it has stopped. */
 struct plugsched_observer {
-	void (*begin)(void);	/* in the pause, on one CPU, while the queues are empty */
+	void (*begin)(void);	/* in the pause, on one CPU, before any task runs */
 	void (*end)(void);	/* after the pause, whichever module's it was */
 };
 
@@ -47,6 +47,7 @@ struct plugsched_switch {
 	const struct plugsched_observer *observer;
 	const struct plugsched_scheduler *from;	/* NULL for the built-in one */
 	bool		enter;			/* else go to the built-in one */
+	bool		rebuild;		/* the run queues */
 
 	unsigned int	tries;
 	int		error;
@@ -83,6 +84,12 @@ struct plugsched_record *plugsched_record_open(void);
 void plugsched_record_close(struct plugsched_record *record);
 bool plugsched_running(void);
 struct module *plugsched_get_resumable(plugsched_resume_t *resume);
+int plugsched_record_init(void);
+void plugsched_record_exit(void);
+bool plugsched_needs_rebuild(struct module *module);
+
+/* late.c */
+int plugsched_late_register(void);
 
 /* alias.c */
 struct jump_entry;
@@ -231,7 +238,7 @@ int plugsched_request(bool enabled, const struct plugsched_observer *observer);
 ssize_t plugsched_request_show(char *buf);
 ssize_t plugsched_request_show_pause(char *buf);
 
-/* Layer 3: trials, which watch a scheduler and switch back if it fails. */
+/* Layer 3: trials and the watchdog, which switch back if a scheduler fails. */
 
 #define PLUGSCHED_MAX_TRIAL	86400
 #define PLUGSCHED_UNDO_PRIO	(MAX_RT_PRIO - 2)
@@ -260,12 +267,69 @@ void plugsched_waits_forget(void);
 unsigned int plugsched_rescue(unsigned int elapsed_ms);
 void plugsched_rescue_end(void);
 
+/* verdict.c */
+enum plugsched_state {
+	PLUGSCHED_NONE,
+	PLUGSCHED_ARMED,	/* the switch is under way */
+	PLUGSCHED_ON_TRIAL,
+	PLUGSCHED_KEPT,		/* it runs, and is not on trial */
+
+	/* A switch that somebody asked for has ended one of those two. */
+	PLUGSCHED_ENDED,
+	PLUGSCHED_LEFT,
+
+	/* The scheduler has failed, and is rolled back. */
+	PLUGSCHED_EXPIRED,
+	PLUGSCHED_STARVED,
+	PLUGSCHED_REJECTED,
+	PLUGSCHED_ABORTED,	/* by SysRq */
+};
+
+extern struct wait_queue_head plugsched_verdict_wait;
+
+enum plugsched_state plugsched_verdict(void);
+void plugsched_verdict_set(enum plugsched_state state);
+bool plugsched_verdict_change(enum plugsched_state from, enum plugsched_state to);
+bool plugsched_verdict_fail(enum plugsched_state failure);
+bool plugsched_verdict_is_open(void);
+bool plugsched_verdict_is_failure(void);
+
+/* sysrq.c */
+bool plugsched_sysrq_take(void);
+void plugsched_sysrq_release(void);
+
+/* guard.c */
+struct plugsched_guard {
+	unsigned int		seconds;	/* of the trial, or 0 */
+	unsigned long		deadline;
+	bool			confirmed;
+	bool			undone;
+
+	/* The scheduler that ran before a trial, if it can be gone back to. */
+	struct module		*fallback;
+	plugsched_resume_t	resume;
+	char			fallback_name[MODULE_NAME_LEN];
+
+	pid_t			starved_pid;
+	char			starved_comm[TASK_COMM_LEN];
+	unsigned int		rescues;
+};
+
+extern struct plugsched_guard plugsched_guard;
+
+int plugsched_guard_start(unsigned int seconds);
+void plugsched_guard_reap(void);
+int plugsched_guard_switch(bool enabled);
+bool plugsched_guard_unconfirmed(void);
+unsigned int plugsched_guard_rollbacks(void);
+
 /* trial.c */
 int plugsched_set_enabled(bool enabled);
+int plugsched_resume(void);
 int plugsched_trial_start(unsigned int seconds);
 int plugsched_trial_confirm(void);
-void plugsched_trial_reap(void);
-bool plugsched_trial_unconfirmed(void);
+int plugsched_trial_reject(void);
+void plugsched_trial_exit(void);
 ssize_t plugsched_trial_show(char *buf);
 
 /* Layer 4: what the module offers to other modules, and to the operator. */

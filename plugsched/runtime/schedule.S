@@ -35,6 +35,7 @@ SYM_FUNC_START(plugsched_skip_finish)
 	RET
 SYM_FUNC_END(plugsched_skip_finish)
 
+#ifdef REDIRECTS_SCHEDULE
 /* The JMP at the start of vmlinux's __schedule() lands here. */
 SYM_CODE_START(plugsched_schedule)
 	UNWIND_HINT_FUNC
@@ -54,3 +55,4 @@ SYM_CODE_START(plugsched_schedule)
 .Lno_switch:
 	RET
 SYM_CODE_END(plugsched_schedule)
+#endif

@@ -48,4 +48,11 @@ struct plugsched_offer {
 	plugsched_resume_t	resume;
 };
 
+/*
+ * A module has a shadow variable with this ID, and no content, if its scheduler keeps
+ * the run queues just as the built-in one does. Between two such schedulers, a switch
+ * leaves the queues alone. A runtime that does not know of it rebuilds them.
+ */
+#define PLUGSCHED_SAME_QUEUES_ID	0x706c756771756575UL
+
 #endif /* _PLUGSCHED_SHARED_H */

@@ -190,6 +190,8 @@ static int switch_recorded(struct plugsched_switch *sw, struct plugsched_record 
 	}
 
 	sw->from = record->running;
+	sw->rebuild = plugsched_builds_queues ||
+		      (sw->from && plugsched_needs_rebuild(sw->from->module));
 	err = sw->from ? 0 : plugsched_ext_exclude(sw);
 	if (err)
 		return err;

@@ -4,6 +4,8 @@
 #define _PLUGSCHED_TARGET_H
 
 #include <linux/buildid.h>
+#include <linux/jump_label.h>
+#include <linux/static_call.h>
 #include <linux/types.h>
 
 /* Places in vmlinux are offsets from _text, and hold for this build ID only. */
@@ -127,18 +129,22 @@ extern const struct plugsched_shape plugsched_shapes[];
 extern const struct plugsched_part plugsched_parts[];
 extern const unsigned int plugsched_nr_shapes, plugsched_nr_parts;
 
-extern const bool plugsched_builds_domains, plugsched_weighs_tasks;
+extern const bool plugsched_builds_domains, plugsched_weighs_tasks, plugsched_builds_queues;
 
 /* From an enum that is private to sched_ext. */
 extern const int plugsched_scx_disabling, plugsched_scx_disabled;
 
-/* The names of the sites, one a line. */
-extern const char plugsched_functions[];
+/* The names of the sites, and the subjects of the patches. One a line. */
+extern const char plugsched_functions[], plugsched_patches[];
 
 /* The extracted scheduler's code. The runtime lies outside it. */
 extern const char plugsched_text[];
 extern const unsigned int plugsched_text_size;
 
 extern const char plugsched_schedule[];
+
+/* klp.py defines these for late.c. */
+extern struct jump_entry plugsched_late_labels[], plugsched_late_labels_end[];
+extern struct static_call_site plugsched_late_calls[], plugsched_late_calls_end[];
 
 #endif /* _PLUGSCHED_TARGET_H */

@@ -17,6 +17,11 @@ extern struct list_head klp_patches;
 extern struct mutex kprobe_mutex;
 extern struct list_head kprobe_blacklist;
 
+struct notifier_block;
+
+int jump_label_module_notify(struct notifier_block *self, unsigned long state, void *module);
+int static_call_module_notify(struct notifier_block *self, unsigned long state, void *module);
+
 extern struct mutex scx_enable_mutex;
 extern atomic_t scx_enable_state_var;
 

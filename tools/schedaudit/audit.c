@@ -258,6 +258,10 @@ enum status audit_verdict(const struct audit *audit, const char **reason)
 		*reason = "a sibling came online and went unwatched for a moment; run it again";
 		return STATUS_INCONCLUSIVE;
 	}
+	if (audit->renamed) {
+		*reason = "a cgroup was renamed, and the globs go by its old name; run it again";
+		return STATUS_INCONCLUSIVE;
+	}
 	if (audit->command_failed) {
 		*reason = "the command failed or was interrupted";
 		return STATUS_INCONCLUSIVE;

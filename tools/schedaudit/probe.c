@@ -214,7 +214,8 @@ static void attach(struct audit *audit)
 {
 	bpf->links.on_rmdir = bpf_program__attach(bpf->progs.on_rmdir);
 	bpf->links.on_mkdir = bpf_program__attach(bpf->progs.on_mkdir);
-	if (!bpf->links.on_rmdir || !bpf->links.on_mkdir)
+	bpf->links.on_rename = bpf_program__attach(bpf->progs.on_rename);
+	if (!bpf->links.on_rmdir || !bpf->links.on_mkdir || !bpf->links.on_rename)
 		err(STATUS_ERROR, "cannot attach to the tracepoints of cgroups");
 
 	cgroups_scan(audit);
@@ -311,6 +312,7 @@ void probe_refresh(struct audit *audit)
 	if (lost != audit->lost_cgroup_events)
 		cgroups_scan(audit);
 	audit->lost_cgroup_events = lost;
+	audit->renamed = bpf->bss->renamed;
 
 	if (audit->untagged)
 		cgroups_each(unmute, audit);

@@ -88,6 +88,7 @@ struct audit {
 	enum tenancy	tenancy;
 	bool		watch_kernel;
 	bool		grown;		/* a sibling came online, and was noticed late */
+	bool		renamed;	/* a cgroup, which the globs may have missed */
 	bool		command_failed;
 	__u64		start;
 	__u64		now;

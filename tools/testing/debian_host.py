@@ -25,8 +25,8 @@ ExecStart=/bin/sh -c 'exec <>/dev/ttyS1 >&0; stty raw -echo; exec {PROGRAMS}/ser
 [Install]
 WantedBy=multi-user.target
 """
-# A guest has no device that needs udev, and is slow enough without it.
-_MASKED = ("systemd-udevd.service", "systemd-udev-trigger.service", "getty.target", "ssh.socket")
+# No device needs udev's attention, and a guest is slow enough without that.
+_MASKED = ("systemd-udev-trigger.service", "getty.target", "ssh.socket")
 _DRIVERS = ("virtio_pci", "virtio_blk", "virtio_net", "ext4")
 
 
@@ -88,6 +88,7 @@ def powered_on(
         guest.run("".join(f"insmod /{module.name}; " for module in drivers) + "true")
         guest.run(f"""mkdir /disk; mount /dev/vda /disk
             mkdir -p /disk{PROGRAMS}; cp -a /bin /lib /lib64 /serve /disk{PROGRAMS}
+            cp /bin/busybox /disk/usr/bin
             printf %s {shlex.quote(_SERVER)} > /disk/etc/systemd/system/serve.service
             for tar in {" ".join(path.name for path in archives)}; do tar -xf /$tar -C /disk; done
             mount -o remount,nsdelegate /sys/fs/cgroup

@@ -89,7 +89,7 @@ def _builder() -> str:
     """Changes with all in plugsched that goes into a workspace or a module."""
     package = ROOT / "plugsched"
     files = (path for path in sorted(package.rglob("*")) if path.is_file())
-    unused = {"__pycache__", "examples", "guest", "operate"}
+    unused = {"__pycache__", "examples", "guest", "operate", "release"}
     return host.digest(
         *(_content(path) for path in files if unused.isdisjoint(path.relative_to(package).parts))
     )

@@ -9,10 +9,23 @@
  *
  * Virtual time only marks the end of a slice. It is no longer weighted, or the
  * clocks of light and heavy entities would drift apart until their sum overflows.
+ *
+ * The list itself saves little, as most of EEVDF's time goes into its accounts. So
+ * there is no lag either, and with it no delayed dequeue: a rollback finds a lag of
+ * zero for all. And load is tracked once in each of its periods, not at each switch.
  */
+#define TINY_KEEPS_LAG		false
+#define TINY_LOAD_PERIOD_NS	(1 << 20)
+
 #define tiny_front(cfs_rq)	((cfs_rq)->tasks_timeline.rb_leftmost)
 #define tiny_next		rb_right
 #define tiny_prev		rb_left
+
+/* The next update counts this stretch by the state of then. That error soon decays. */
+static __always_inline bool tiny_load_is_fresh(struct sched_entity *se, u64 now)
+{
+	return se->avg.last_update_time && now - se->avg.last_update_time < TINY_LOAD_PERIOD_NS;
+}
 
 static void tiny_add(struct cfs_rq *cfs_rq, struct sched_entity *se)
 {

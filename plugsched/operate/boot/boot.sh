@@ -54,13 +54,31 @@ if [ -n "$crashed" ]; then
 fi
 
 module=$(readlink -f "$(dirname "$0")/default")
-enabled=/sys/module/$(basename "$module" .ko)/plugsched/enabled
+name=$(basename "$module" .ko)
+
+# The mark has the ID of the boot in which the operator was last told.
+mark=/var/lib/plugsched/rolled-back/$release.$name
+if [ -e "$mark" ] && [ "$(cat "$mark")" != "$boot" ]; then
+	echo "$boot" >"$mark"
+	echo "Keeping the built-in scheduler: the watchdog or SysRq has rolled $name back." \
+		"Restart this unit to load it all the same." >&2
+	exit 1
+fi
+rm -f "$mark"
+
+options=
+[ ! -e "${module%.ko}.options" ] || read -r options <"${module%.ko}.options"
+
 guard
-if [ -e "$enabled" ]; then
-	echo 1 >"$enabled"
+if [ -e "/sys/module/$name/plugsched/enabled" ]; then
+	for option in $options; do
+		echo "${option#*=}" >"/sys/module/$name/parameters/${option%%=*}"
+	done
+	echo 1 >"/sys/module/$name/plugsched/enabled"
 else
 	file=$module
 	[ ! -e /sys/fs/selinux/enforce ] || use_labelled_copy
-	insmod "$file" timeout_ms=60000
+	# shellcheck disable=SC2086 # one word for each
+	insmod "$file" timeout_ms=60000 $options
 fi
 echo "Running the scheduler in $module."

@@ -13,6 +13,7 @@
 const volatile struct watch watch_new;
 
 __u64 lost_cgroup_events;
+bool renamed;
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
@@ -88,6 +89,16 @@ int on_rmdir(struct bpf_raw_tracepoint_args *context)
 		bpf_map_delete_elem(&watched, &id);
 		tell(CGROUP_REMOVED, (unsigned long)cgroup, 0);
 	}
+
+	return 0;
+}
+
+/* Only v1 can do this. The globs would have to be matched anew, for all below it too. */
+SEC("raw_tp/cgroup_rename")
+int on_rename(struct bpf_raw_tracepoint_args *context)
+{
+	if ((watch_new.named || watch_new.expected) && is_in_hierarchy((void *)context->args[0]))
+		renamed = true;
 
 	return 0;
 }

@@ -42,7 +42,7 @@ SAME_VARIABLE = {
 @pytest.mark.parametrize("how", SAME_VARIABLE)
 def test_it_is_still_the_variable_of_vmlinux(build, how):
     name, *edit = SAME_VARIABLE[how]
-    module = build(*edit, *REAL)
+    module = build(*edit, *REAL, whole=True)
     assert name in {symbol.split(".")[0] for symbol in module.imports}
     assert (module.plan.effect.new_variables, module.plan.effect.gone_variables) == ([], [])
     assert module.section(".bss") == b""
@@ -208,6 +208,6 @@ def test_a_new_initial_value_of_a_hidden_variable_takes_effect(build):
 
 
 def test_a_function_keeps_its_entry_when_it_loses_static(build):
-    module = build("fair.c", "static void task_tick_fair", "void task_tick_fair", *REAL)
+    module = build("fair.c", "static void task_tick_fair", "void task_tick_fair", *REAL, whole=True)
     assert "task_tick_fair" in {key.name for key in module.plan.redirected}
     assert (module.plan.added, module.plan.removed) == (set(), set())

@@ -15,7 +15,7 @@ from tools.testing.vm import disk
 from tools.testing.vm.machine import Machine
 
 pytestmark = pytest.mark.slow
-LOAD = f"{PROGRAMS}/bin/load burst 1"
+BUSY, IDLE = (f"{PROGRAMS}/bin/load {kind} 1" for kind in ("burst", "sleep"))
 PATIENCE = 900
 
 
@@ -42,6 +42,11 @@ def audited(guest, *globs, root="/"):
     require_isolation(json.loads(guest.run("cat /root/audit.json")))
 
 
+def enable(unbooted, *recipes):
+    """For the boot to come."""
+    unbooted.run("".join(map(recipe, recipes)).replace(" --now", ""))
+
+
 def strays(guest, glob):
     report = audit(guest, f"--expect '{glob}' -d 1")
     return report["verdict"], sorted(stray["cgroup"] for stray in report["untagged"])
@@ -53,8 +58,9 @@ def tenant(guest, cgroup):
 
 
 def service(name, place):
+    load = BUSY if name in "abe" else IDLE
     unit = (
-        f"[Service]\nSlice={place}.slice\nExecStart={LOAD}\n[Install]\nWantedBy=multi-user.target"
+        f"[Service]\nSlice={place}.slice\nExecStart={load}\n[Install]\nWantedBy=multi-user.target"
     )
     return f"echo '{unit}' > /etc/systemd/system/{name}.service; systemctl -q enable {name}\n"
 
@@ -64,7 +70,7 @@ def test_systemd(unbooted):
     unbooted.run("".join(service(*item) for item in places.items()))
     # A slow neighbour holds up the stop of the slice above work-deep.
     unbooted.run("sed -i '/^ExecStart/a ExecStop=/bin/sleep 2' /etc/systemd/system/a.service")
-    unbooted.run("".join(map(recipe, ("tag-services", "tag-users", "tag-machines"))))
+    enable(unbooted, "tag-services", "tag-users", "tag-machines")
     unbooted.run("""systemctl -q enable cpu-tag-children@work-deep cpu-tag-children@system
         useradd ann; useradd bob; mkdir -p /box/usr; cp -a /opt/test/bin /opt/test/lib* /box""")
 
@@ -73,10 +79,10 @@ def test_systemd(unbooted):
         guest = unbooted.start()
         guest.run("systemctl start systemd-logind", PATIENCE)
         for user in ("ann", "bob"):
-            guest.run(f"systemd-run -q runuser -l {user} -c '{LOAD}'")
+            guest.run(f"systemd-run -q runuser -l {user} -c '{IDLE}'")
         for box in ("one", "two"):
             guest.run(f"""cp -a /box /{box}
-                systemd-run -q systemd-nspawn -q -D /{box} --console=pipe /bin/load burst 1""")
+                systemd-run -q systemd-nspawn -q -D /{box} --console=pipe /bin/load sleep 1""")
         wait_until(guest, "[ $(pidof load | wc -w) = 9 ]", 120)
 
         for change in (
@@ -103,7 +109,7 @@ def test_systemd(unbooted):
         assert len({"0", *(tenant(guest, cgroup) for cgroup in cgroups)}) == len(cgroups) + 1
 
     # Without the unit, a restart loses the tag, and only --expect tells.
-    guest.run(f"echo 1 > {CGROUPS}/by_hand.slice/cpu.tag.children")
+    guest.run(f"systemctl stop a b; echo 1 > {CGROUPS}/by_hand.slice/cpu.tag.children")
     assert strays(guest, "by_hand.slice/*") == ("clean", [])
     guest.run("systemctl restart by_hand.slice; systemctl start e")
     assert strays(guest, "by_hand.slice/*") == ("violation", ["/by_hand.slice/e.service"])
@@ -145,7 +151,7 @@ def path_of(name):
 
 
 def test_pods_of_containerd(unbooted):
-    unbooted.run(recipe("tag-pods"))
+    enable(unbooted, "tag-pods")
     guest = unbooted.start()
     guest.run("systemctl start containerd", PATIENCE)
     classes = ("kubepods", "kubepods-burstable", "kubepods-besteffort")
@@ -180,7 +186,7 @@ def start_domain(guest, name, partition="/machine"):
 
 
 def test_domains_of_libvirt(unbooted):
-    unbooted.run(recipe("tag-machines"))
+    enable(unbooted, "tag-machines")
     # Without udev, only root may open /dev/kvm.
     unbooted.run("""printf '%s\\n' 'user = "root"' 'group = "root"' 'security_driver = "none"' \
         'remember_owner = 0' 'seccomp_sandbox = 0' >> /etc/libvirt/qemu.conf""")

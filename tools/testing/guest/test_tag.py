@@ -139,6 +139,7 @@ def test_tenants_of_both_cgroup_versions_are_kept_apart(boot):
         assert int(guest.run("awk '/force_idle/ { print $2 }' /v1/p/b/cpu.stat")) > 0
         for options, tenant in (("", "/p/a"), (f"-H {CGROUPS}", "/x")):
             assert tenant in str(require_isolation(audit(guest, f"{options} -d 0.5")))
+        assert "renamed" in audit(guest, "-e 'p/*' -- mv /v1/p/b /v1/p/c")["reason"]
 
 
 @pytest.mark.slow

@@ -39,6 +39,8 @@ PROFILE = replace(
     recurring=Rule(functions=("__schedule", "sched_tick", "*_fair"), callees=True),
     domains=Rule(functions=("partition_domains",), callees=True),
     weights=Rule(functions=("set_user_nice",)),
+    queues=Rule(functions=("enqueue_task_fair",), callees=True),
+    queued_records=("entity",),
     further_units=("kernel/*.c",),
     never_units=("kernel/smp.c",),
     owners={"task": "task", "rq": "rq"},

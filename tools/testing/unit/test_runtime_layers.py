@@ -64,10 +64,10 @@ def test_no_file_uses_a_later_one(sources, order):
 @pytest.mark.parametrize(
     ("use", "found"),
     [
-        ("plugsched_trial_reap();", ["pause.c uses plugsched_trial_reap of trial.c"]),
+        ("plugsched_trial_exit();", ["pause.c uses plugsched_trial_exit of trial.c"]),
         ("hook = plugsched_switch_count;", ["pause.c uses plugsched_switch_count of trial.c"]),
         ("hook = plugsched_set_enabled;", ["pause.c uses plugsched_set_enabled of trial.c"]),
-        ('/* plugsched_trial_reap() */ pr_info("plugsched_trial_reap()");', []),
+        ('/* plugsched_trial_exit() */ pr_info("plugsched_trial_exit()");', []),
         ("plugsched_running();", []),
     ],
 )

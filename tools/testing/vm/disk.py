@@ -7,7 +7,7 @@ from pathlib import Path
 from plugsched.base import host
 
 PACKAGES = (
-    *("systemd-sysv", "dbus", "libpam-systemd", "systemd-container", "kmod", "libbpf1"),
+    *("systemd-sysv", "dbus", "libpam-systemd", "systemd-container", "kmod", "libbpf1", "udev"),
     *("containerd", "libvirt-daemon-system", "libvirt-clients", "qemu-system-x86"),
     *("openssh-server", "python3", "prometheus-node-exporter"),
 )
