@@ -27,6 +27,7 @@ Variables:
   KCONFIG=FILE          kernel, run, packages: start from this configuration
   FLAVOUR=lockdep       kernel, run: the kernel with lock checking, at build/kernel-lockdep/
   FLAVOUR=torture       kernel, run: the same with KASAN and UBSAN, at build/kernel-torture/
+  FLAVOUR=ext           kernel, run: with sched_ext, at build/kernel-ext/
   FLAVOUR=hardened      kernel, run: with Ubuntu's hardening, at build/kernel-hardened/
   FLAVOUR=unpatched     kernel, run: the default one without the series, at build/kernel-unpatched/
   MACHINE='OPTIONS'     run: the guest, such as '--nodes 2 --cores 4 --threads 2 --file x.ko'
@@ -62,7 +63,7 @@ help:
 deps:
 	@scripts/deps.sh "$$(realpath -m "$$SCHEDKIT_CACHE")" $(MORE_PACKAGES)
 
-bench: MORE_PACKAGES := redis-tools
+bench: MORE_PACKAGES := redis-tools $(if $(filter-out 0,$(HERE)),,clang-19)
 bench: export NO_GUESTS := $(filter-out 0,$(HERE))
 packages: MORE_PACKAGES := cpio debhelper
 postable test-all: MORE_PACKAGES := e2fsprogs gcc-aarch64-linux-gnu genext2fs mmdebstrap \

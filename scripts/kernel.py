@@ -21,6 +21,7 @@ FLAVOURS = {
     "lockdep": ["lockdep.config"],
     "torture": ["lockdep.config", "torture.config"],
     "hardened": ["hardened.config"],
+    "ext": ["ext.config"],
     "unpatched": ["unpatched.config"],
 }
 # The series only adds fields and flags here, which nothing uses without it. Keeping them lets

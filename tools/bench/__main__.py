@@ -19,7 +19,9 @@ from . import (
     protect,
     report,
     results,
+    scx,
     server,
+    small,
     steal,
     swap,
     tenants,
@@ -29,17 +31,19 @@ from .context import Bench, HostBench
 BENCHMARKS = {
     function.__name__: function
     for function in (
-        *(swap.pause, swap.cost, fields.fields, swap.insmod, swap.busy, swap.build),
-        server.server,
+        *(swap.pause, swap.groups, swap.cost, fields.fields, swap.insmod, swap.busy, swap.build),
+        *(small.fix, small.watchdog, small.livepatch, scx.scx, server.server),
         *(examples.batch, examples.bvt, examples.tiny, examples.crossings),
         *(overhead.overhead, overhead.search),
-        *(steal.missed, steal.caches, steal.example, steal.throughput, steal.features),
+        *(steal.missed, steal.caches, steal.example, steal.throughput, steal.requests),
+        *(steal.features, tenants.policy),
         *(tenants.sharing, tenants.tagging, protect.protection, protect.stalls, protect.latency),
     )
 }
 # These count instructions in the emulator, need a machine of a certain shape, boot several
 # kernels, or are about the stock one.
 ONLY_IN_GUESTS = (
+    *("groups", "fix", "watchdog", "livepatch", "scx", "policy"),
     "cost",
     "fields",
     "insmod",

@@ -61,19 +61,19 @@ def batch(bench: Bench) -> Iterator[Figure]:
         yield from _both(guest, "batch", "share", "%", lambda: 100 * pair.batch_share())
 
 
-def _instructions(bench: Bench, name: str) -> Iterator[Figure]:
+def _instructions(bench: Bench, name: str, at_most: float | None = None) -> Iterator[Figure]:
     with _loaded(bench, name, counting=True) as guest:
 
         def count() -> float:
             return float(guest.run("sleep 1; repeat pingpong 5000"))
 
         before, after = _both(guest, name, "context switch", "instructions", count)
-        yield from (before, after, after.paired_with(before))
+        yield from (before, after, after.paired_with(before, at_most))
 
 
 def tiny(bench: Bench) -> Iterator[Figure]:
     """Instructions for a context switch with round robin."""
-    return _instructions(bench, "tiny")
+    return _instructions(bench, "tiny", at_most=0.83)
 
 
 def crossings(bench: Bench) -> Iterator[Figure]:

@@ -2,7 +2,7 @@
 """What the series costs in instructions, against the unpatched kernel."""
 
 from collections.abc import Iterator
-from statistics import median
+from statistics import mean, median
 
 from ..testing.measure import FEATURES, TRACING, start
 from ..testing.vm.guest import Guest
@@ -11,6 +11,7 @@ from .context import Bench
 from .figures import Figure
 
 ROUNDS = {"pingpong": 20000, "pipe": 20000, "fork": 1000, "syscall": 100000}
+PINNED_CPUS = 7
 
 
 def _count(guest: Guest, kind: str) -> float:
@@ -75,7 +76,7 @@ def overhead(bench: Bench) -> Iterator[Figure]:
 
 
 def search(bench: Bench) -> Iterator[Figure]:
-    """Instructions to find a task in a cache of 2 to 64 CPUs, by stealing and by balancing."""
+    """Instructions to look for a task in a cache of 2 to 64 CPUs, by stealing and by balancing."""
     for cpus in (2, 8, 32, 64):
         machine = Machine(cores=cpus)
         # CPUs that spin while they wait to be started would take turns with the one that works.
@@ -84,11 +85,14 @@ def search(bench: Bench) -> Iterator[Figure]:
             "default", machine, name="bench-search", accel=COUNTING, cmdline=options, timeout=900
         ) as guest:
             tracer = median(_durations(guest, "__do_sys_getppid", "repeat syscall 100"))
-            # The worst case: the thief looks at this CPU last, locks it, and can take nothing.
-            start(guest, "taskset -c 0 load spin 2")
+            # Tasks wait on some of the other CPUs, and none of them may move.
+            others = [cpu for cpu in range(cpus) if cpu != 1]
+            for cpu in others[:PINNED_CPUS]:
+                start(guest, f"taskset -c {cpu} load spin 8")
             wakeups = "taskset -c 1 load burst 1 1"
             guest.run(f"echo NO_NI_RANDOM > {FEATURES}")
             for name, function in (("steal", "__sched_steal"), ("balance", "sched_balance_rq")):
                 guest.run(f"echo 2 > {TRACING}/tracing_cpumask")
                 calls = [time - tracer for time in _durations(guest, function, wakeups)]
-                yield Figure(f"{name}, {cpus} CPUs", median(calls), "instructions")
+                limit = 1000 if name == "steal" else None
+                yield Figure(f"{name}, {cpus} CPUs", mean(calls), "instructions", (), limit)

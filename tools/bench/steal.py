@@ -2,6 +2,7 @@
 """Stealing, interleaved with its alternatives in one boot."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from ..testing.measure import (
@@ -19,7 +20,7 @@ from .context import Bench
 from .figures import Figure, interleaved, repeats, time_unit
 
 ROUNDS = 12
-_DEFAULTS = ("NI_RANDOM", "SIS_UTIL", "NO_SIS_SPARSE")
+_DEFAULTS = ("NI_RANDOM", "SIS_UTIL", "NO_SIS_SPARSE", "STEAL_KICK")
 _PERCENTILES = {label: f"delay_{label.replace('.', '')}_us" for label in ("50", "90", "99", "99.9")}
 _COST = "/sys/kernel/debug/sched/migration_cost_ns"
 
@@ -49,7 +50,7 @@ def _compare_waits(
                 delays[name] = delay
     baseline, *others = delays.values()
     for name, delay in zip(list(delays)[1:], others, strict=True):
-        yield delay.paired_with(baseline, 0.8 if name == "STEAL" else None)
+        yield delay.paired_with(baseline, 0.75 if name == "STEAL" else None)
 
 
 def missed(bench: Bench) -> Iterator[Figure]:
@@ -57,8 +58,8 @@ def missed(bench: Bench) -> Iterator[Figure]:
     settings = {
         "NO_STEAL": _setting("NO_STEAL"),
         "STEAL": _setting("STEAL"),
+        "NO_STEAL_KICK": _setting("STEAL", "NO_STEAL_KICK"),
         "SIS_SPARSE too": _setting("STEAL", "SIS_SPARSE"),
-        "NO_SIS_UTIL too": _setting("STEAL", "NO_SIS_UTIL"),
         "migration_cost_ns=0": _setting("NO_STEAL", cost=0),
         "NO_NI_RANDOM": _setting("NO_STEAL", "NO_NI_RANDOM"),
     }
@@ -114,6 +115,33 @@ def throughput(bench: Bench) -> Iterator[Figure]:
         command = "/usr/bin/cyclictest -q -S -p 80 -i 1000 -d 0 -l 2000"
         yield from compare("cyclictest mean", "us", _number(guest, command, r"Avg: *(\d+)"))
         yield from compare("cyclictest worst", "us", _number(guest, command, r"Max: *(\d+)"))
+
+
+def requests(bench: Bench) -> Iterator[Figure]:
+    """A request and response server, at one to two runnable tasks for each CPU."""
+    with bench.boot("default", name="bench-requests") as guest:
+        settings = {feature: _setting(feature) for feature in ("NO_STEAL", "STEAL")}
+        for halves in (3, 4, 5):
+            pairs = cpu_count(guest) * halves // 2
+            tails: dict[str, list[float]] = defaultdict(list)
+
+            def measure(pairs: int = pairs, tails: dict[str, list[float]] = tails) -> float:
+                output = guest.run(f"sysctl -n kernel.sched_steal; requests {pairs} 1")
+                is_on, rate, _, tail = output.split()
+                tails[is_on].append(float(tail))
+                return float(rate)
+
+            guest.run(settings["NO_STEAL"])
+            name, unit = f"{pairs} clients", time_unit(guest, "1/s")
+            off, on = interleaved(guest, name, unit, settings, measure, 2 * ROUNDS)
+            yield from (off, on, on.paired_with(off))
+            off, on = (
+                Figure.median_of(
+                    f"p99, {name}, {setting}", tails[state][-2 * ROUNDS :], time_unit(guest, "us")
+                )
+                for setting, state in zip(settings, "01", strict=True)
+            )
+            yield from (off, on, on.paired_with(off))
 
 
 def features(bench: Bench) -> Iterator[Figure]:

@@ -12,14 +12,14 @@ from plugsched.base import host
 
 from ..testing import kernels
 from ..testing.edits import Source
-from ..testing.measure import Module, make_cgroups, start, wait_until
+from ..testing.measure import CGROUPS, Module, make_cgroups, start, wait_until
 from ..testing.vm.guest import Guest
 from ..testing.vm.machine import COUNTING, Machine
 from .context import Bench
 from .figures import Figure, time_unit
 
 SLEEPERS, FEWER_SLEEPERS = 10_000, (16, 1000)
-RUNNABLE = (16, 64, 256)
+RUNNABLE, GROUPS = (16, 64, 256), (1000, 10_000)
 ROUNDS, SWITCHES = 4, 6
 LOADS_EACH = 20
 LOADS = {
@@ -28,21 +28,21 @@ LOADS = {
 }
 
 
-def _pauses(module: Module) -> list[float]:
+def pauses(module: Module) -> list[float]:
     """Milliseconds, for switches in both directions."""
-    pauses = []
+    found = []
     for number in range(SWITCHES):
         module.switch(number % 2 == 0)
-        pauses.append(int(module.read("pause_ns")) / 1e6)
-    return pauses
+        found.append(int(module.read("pause_ns")) / 1e6)
+    return found
 
 
-def _baseline(guest: Guest, name: str) -> list[float]:
+def baseline(guest: Guest, name: str) -> list[float]:
     read = f"cat /sys/module/baseline/parameters/{name}_ns"
     return [int(guest.run(read)) / 1e6 for _ in range(SWITCHES)]
 
 
-def _threads(guest: Guest, kind: str, count: int) -> int:
+def threads(guest: Guest, kind: str, count: int) -> int:
     # In a group of their own, so that spinners leave the shell its share.
     pid = start(guest, f"load {kind} {count}", "load")
     wait_until(guest, f"grep -q 'Threads:.{count}$' /proc/{pid}/status", 600)
@@ -50,7 +50,7 @@ def _threads(guest: Guest, kind: str, count: int) -> int:
     return pid
 
 
-def _end(guest: Guest, pid: int) -> None:
+def end(guest: Guest, pid: int) -> None:
     guest.run(f"kill {pid}")
     wait_until(guest, "grep -q 'populated 0' /sys/fs/cgroup/load/cgroup.events", 600)
     guest.run("sleep 2")
@@ -70,28 +70,48 @@ def pause(bench: Bench) -> Iterator[Figure]:
         make_cgroups(guest, "load")
         guest.run("insmod /baseline.ko")
         module.load("enable=0")
-        _pauses(module)  # an emulator translates code the first time that it runs
+        pauses(module)  # an emulator translates code the first time that it runs
         for _ in range(ROUNDS):
-            samples["idle"] += _pauses(module)
-            samples["empty stop_machine"] += _baseline(guest, "empty")
+            samples["idle"] += pauses(module)
+            samples["empty stop_machine"] += baseline(guest, "empty")
             for count in FEWER_SLEEPERS:
-                pid = _threads(guest, "sleep", count)
-                samples[f"{count} sleeping"] += _pauses(module)
-                _end(guest, pid)
-            pid = _threads(guest, "sleep", SLEEPERS)
-            samples[f"{SLEEPERS} sleeping"] += _pauses(module)
-            samples["serial check"] += _baseline(guest, "serial")
-            _end(guest, pid)
+                pid = threads(guest, "sleep", count)
+                samples[f"{count} sleeping"] += pauses(module)
+                end(guest, pid)
+            pid = threads(guest, "sleep", SLEEPERS)
+            samples[f"{SLEEPERS} sleeping"] += pauses(module)
+            samples["serial check"] += baseline(guest, "serial")
+            end(guest, pid)
         for count in RUNNABLE:
-            pid = _threads(guest, "spin", count)
-            samples[f"{count} runnable"] += _pauses(module)
-            _end(guest, pid)
+            pid = threads(guest, "spin", count)
+            samples[f"{count} runnable"] += pauses(module)
+            end(guest, pid)
 
     figures = {name: Figure.median_of(name, found, unit) for name, found in samples.items()}
     yield from figures.values()
     yield figures[f"{SLEEPERS} sleeping"].over(figures["idle"], at_most=1.5)
     yield figures[f"{SLEEPERS} sleeping"].over(figures["serial check"], at_most=0.1)
     yield figures["idle"].over(figures["empty stop_machine"])
+
+
+def groups(bench: Bench) -> Iterator[Figure]:
+    """The pause with many task groups, idle and with a runnable task in each."""
+    machine = Machine(node_megabytes=6144)
+    with bench.boot("stock", machine, name="bench-groups", files=[bench.unedited()]) as guest:
+        unit, module = time_unit(guest, "ms"), Module(guest, "unedited")
+        # Below one parent, so that their tasks leave the shell its share.
+        make_cgroups(guest, "load", "load/0")
+        module.load("enable=0")
+        pauses(module)  # an emulator translates code the first time that it runs
+        yield Figure.median_of("no groups", pauses(module), unit)
+        for count in GROUPS:
+            guest.run(f"cd {CGROUPS}/load; seq {count} | xargs mkdir -p; sleep 3", timeout=900)
+            yield Figure.median_of(f"{count} idle groups", pauses(module), unit)
+
+            guest.run(f"cd {CGROUPS}/load; crowd {count}", timeout=1800)
+            yield Figure.median_of(f"{count} runnable groups", pauses(module), unit)
+            guest.run(f"echo 1 > {CGROUPS}/load/cgroup.kill")
+            wait_until(guest, f"grep -q 'populated 0' {CGROUPS}/load/cgroup.events", 900)
 
 
 def cost(bench: Bench) -> Iterator[Figure]:
@@ -167,4 +187,4 @@ def build(bench: Bench) -> Iterator[Figure]:
         fresh.build(
             "edited", partial(Source.start_with, file=file, function=function, code="mb();")
         )
-        yield Figure(f"build after an edit to {file}", time.monotonic() - started, "s", at_most=30)
+        yield Figure(f"build after an edit to {file}", time.monotonic() - started, "s", at_most=10)

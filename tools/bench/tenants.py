@@ -13,7 +13,8 @@ from ..testing.measure import (
     start,
     wait_until,
 )
-from ..testing.vm.machine import ONE_CORE, TWO_CORES
+from ..testing.vm.guest import Guest
+from ..testing.vm.machine import COUNTING, ONE_CORE, TWO_CORES
 from .context import Bench
 from .figures import Figure, time_unit
 
@@ -71,3 +72,38 @@ def tagging(bench: Bench) -> Iterator[Figure]:
         guest.run("sleep 10")
         crowded = figure("100,000 other threads")
     yield from (alone, crowded, crowded.over(alone, at_most=2))
+
+
+def _counts(guest: Guest, cgroup: str) -> dict[str, float]:
+    """Instructions for a step of the ping-pong and for a fork, in a tenant."""
+    command = f"sleep 3; spawn {CGROUPS}/{cgroup} taskset 1 repeat"
+    rounds = {"pingpong": 5000, "fork": 200}
+    return {kind: float(guest.run(f"{command} {kind} {count}")) for kind, count in rounds.items()}
+
+
+def policy(bench: Bench) -> Iterator[Figure]:
+    """A context switch and a fork in a tenant: beside 10,000 others, and under schedaudit."""
+    machine = replace(ONE_CORE, node_megabytes=2048)
+    with bench.boot("default", machine, name="bench-policy", accel=COUNTING) as guest:
+        guest.run(f"cd {CGROUPS}; mkdir pods pods/0; echo 1 > pods/cpu.tag.children")
+        found = {"alone": _counts(guest, "pods/0")}
+
+        auditor = start(guest, "schedaudit --expect 'pods/*' --prometheus /tmp/audit.prom")
+        wait_until(guest, "[ -e /tmp/audit.prom ]")
+        found["audited"] = _counts(guest, "pods/0")
+        ran = f"cut -d' ' -f1 /proc/{auditor}/schedstat"
+        before, after = map(int, guest.run(f"{ran}; sleep 20; {ran}", timeout=900).split())
+        memory = int(
+            guest.run(f"awk '/^VmRSS/ {{ print $2 }}' /proc/{auditor}/status; kill {auditor}")
+        )
+
+        guest.run(f"cd {CGROUPS}/pods; seq 10000 | xargs mkdir", timeout=900)
+        found["10,000 tenants"] = _counts(guest, "pods/0")
+
+    for kind in found["alone"]:
+        alone, audited, crowded = (
+            Figure(f"{kind}, {name}", own[kind], "instructions") for name, own in found.items()
+        )
+        yield from (alone, audited, crowded, audited.over(alone), crowded.over(alone, at_most=1.02))
+    yield Figure("schedaudit on an idle host", (after - before) / 20, "instructions/s")
+    yield Figure("its memory", memory / 1024, "MiB")

@@ -91,6 +91,12 @@ def witness(source: Source) -> None:
     source.start_with(*place, "witness_wait(); if (policy) return 5;")
 
 
+def fix(source: Source) -> None:
+    """One function, far from the run queues: 'chrt -m' shows 7 as a lowest priority."""
+    (place,) = source.definitions("sched_get_priority_min")
+    source.start_with(*place, "if (policy == SCHED_FIFO) return 7;")
+
+
 def ring(source: Source) -> None:
     source.add("ring.h", "series.h")
     marker = "\trb_entry((node), struct sched_entity, run_node)\n"

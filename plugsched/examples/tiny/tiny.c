@@ -10,12 +10,14 @@
  * Virtual time only marks the end of a slice. It is no longer weighted, or the
  * clocks of light and heavy entities would drift apart until their sum overflows.
  *
- * The list itself saves little, as most of EEVDF's time goes into its accounts. So
- * there is no lag either, and with it no delayed dequeue: a rollback finds a lag of
- * zero for all. And load is tracked once in each of its periods, not at each switch.
+ * The list itself saves little. Most instructions go into sleeping and waking, and
+ * into EEVDF's accounts. So a sleeper always keeps its place until it gets to the
+ * front, and a task that wakes another to wait for it hands over the rest of its turn.
+ * Load is tracked once in each of its periods, not at each switch. And there is no
+ * lag: a rollback finds zero for all.
  */
 #define TINY_KEEPS_LAG		false
-#define TINY_LOAD_PERIOD_NS	(1 << 20)
+#define TINY_LOAD_PERIOD_NS	BIT(20)
 
 #define tiny_front(cfs_rq)	((cfs_rq)->tasks_timeline.rb_leftmost)
 #define tiny_next		rb_right
@@ -60,6 +62,24 @@ static void tiny_del(struct cfs_rq *cfs_rq, struct sched_entity *se)
 
 	if (tiny_front(cfs_rq) == node)
 		tiny_front(cfs_rq) = node->tiny_next == node ? NULL : node->tiny_next;
+}
+
+/* @pse jumps the queue, but only for what is left of the slice of @se, which has woken it. */
+static bool tiny_hand_over(struct sched_entity *se, struct sched_entity *pse, int wake_flags)
+{
+	struct cfs_rq *cfs_rq = cfs_rq_of(se);
+
+	if (!(wake_flags & WF_SYNC) || rq_of(cfs_rq) != this_rq() || se != cfs_rq->curr ||
+	    !pse->on_rq || pse->sched_delayed || !protect_slice(se))
+		return false;
+
+	tiny_del(cfs_rq, pse);
+	tiny_add(cfs_rq, pse);
+	tiny_front(cfs_rq) = &pse->run_node;
+	pse->deadline = pse->vruntime + (se->deadline - se->vruntime);
+	cancel_protect_slice(se);
+
+	return true;
 }
 
 /* The running entity is not in the list. It goes to the back when it is put away. */

@@ -6,6 +6,7 @@
  * pipe      the same write and read, within one process
  * fork      start a child that exits, and reap it
  * syscall   a system call that does next to nothing
+ * priority  one of the scheduler's, sched_get_priority_min()
  * write     write 1 to file descriptor 3
  * tenant    make a cgroup in the directory that is descriptor 3, run a child there, remove it
  */
@@ -64,6 +65,11 @@ static void step_syscall(void)
 	syscall(SYS_getppid);
 }
 
+static void step_priority(void)
+{
+	syscall(SYS_sched_get_priority_min, SCHED_FIFO);
+}
+
 static void step_write(void)
 {
 	if (write(3, "1", 1) != 1)
@@ -96,6 +102,7 @@ static const struct kind {
 	{ "pipe", step_pipe, 1 },
 	{ "fork", step_fork, 1 },
 	{ "syscall", step_syscall, 1 },
+	{ "priority", step_priority, 1 },
 	{ "write", step_write, 1 },
 	{ "tenant", step_tenant, 1 },
 	{ }
@@ -111,7 +118,7 @@ int main(int argc, char **argv)
 	while (rounds > 0 && kind->name && strcmp(kind->name, argv[1]))
 		kind++;
 	if (rounds < 1 || !kind->name)
-		errx(2, "usage: repeat pingpong|pipe|fork|syscall|write|tenant ROUNDS");
+		errx(2, "usage: repeat pingpong|pipe|fork|syscall|priority|write|tenant ROUNDS");
 	if (pipe(ping) || pipe(pong))
 		err(1, "pipe");
 
