@@ -14,6 +14,8 @@ from plugsched.base.errors import Error
 from . import series
 from .linux import ROOT, locate
 
+_COLLECTION = "ansible_collections/schedkit/plugsched"
+
 
 def _files(*patterns: str) -> list[Path]:
     return sorted(path for pattern in patterns for path in ROOT.glob(pattern))
@@ -39,7 +41,8 @@ def check() -> None:
             "Sphinx": (*python, "sphinx", "-qEW", "Documentation", "build/manual"),
             # It would leave files beside the collection, and needs that installed.
             "ansible-lint": (
-                *("env", "-C", shutil.copytree(ROOT / "tools/ansible", work / "collection")),
+                *("env", "-C", shutil.copytree(ROOT / "tools/ansible", work / _COLLECTION)),
+                f"ANSIBLE_COLLECTIONS_PATH={work}",
                 *("LC_ALL=C.UTF-8", f"PATH={Path(sys.executable).parent}:{os.defpath}"),
                 *(f"ANSIBLE_HOME={work}/ansible", "ansible-lint", "--offline", "--nocolor", "-q"),
             ),

@@ -12,7 +12,7 @@
 
 #include "cgroup-internal.h"
 
-static_assert(NR_CORE_STATS == ARRAY_SIZE(((struct cgroup_rstat_cpu *)NULL)->core_stats));
+static_assert(sizeof_field(struct cgroup_rstat_cpu, core_stats) == NR_CORE_STATS * sizeof(u64));
 
 static const char * const core_stat_names[NR_CORE_STATS] = {
 	[CORE_STAT_FORCE_IDLE]		= "force_idle",

@@ -47,8 +47,10 @@ static bool core_tag_imposed(struct cgroup *cgrp)
 static u64 core_tag_of_cgroup(struct cgroup *cgrp)
 {
 	for (; cgroup_parent(cgrp); cgrp = cgroup_parent(cgrp)) {
+		u64 id = lower_32_bits(cgroup_id(cgrp));
+
 		if (test_bit(CGRP_CORE_TAG, &cgrp->flags) || core_tag_imposed(cgrp))
-			return (u64)lower_32_bits(cgroup_id(cgrp)) << (cgroup_on_dfl(cgrp) ? 0 : 32);
+			return cgroup_on_dfl(cgrp) ? id : id << 32;
 	}
 
 	return 0;
@@ -99,7 +101,8 @@ void cgroup_core_tag_migrate(struct cgroup_taskset *tset)
 
 	tset->ssid = cpu_cgrp_id;
 	cgroup_taskset_for_each(p, css, tset) {
-		if (cgroup_core_tag_of(p) != p->core_tag && sched_core_tag_update(p) && task_curr(p))
+		if (cgroup_core_tag_of(p) != p->core_tag && sched_core_tag_update(p) &&
+		    task_curr(p))
 			smp_call_function_single(task_cpu(p), core_tag_interrupt, NULL, true);
 	}
 }

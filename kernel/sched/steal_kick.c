@@ -67,6 +67,7 @@ static bool steal_kick_cpu(struct task_struct *p, int cpu)
 	    !sparsemask_take(steal_listeners, idle_sparse_bit(cpu)))
 		return false;
 
+	/* Without its lock. One that has work sets its bit again when that runs out. */
 	if (data_race(steal_rq_has_work(cpu_rq(cpu))) || !cpu_active(cpu))
 		return false;
 

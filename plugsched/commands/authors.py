@@ -215,7 +215,7 @@ def build(
         print("The edit does not reach the run queues, so a switch leaves them alone.")
     print(
         f"Wrote {output}: module {module} for {work.target.release}, "
-        f"which redirects {len(plan.redirected)} functions."
+        f"which redirects {len(plan.redirected)} function{'s' * (len(plan.redirected) != 1)}."
     )
 
 

@@ -5,6 +5,8 @@ set -eu
 
 files=/sys/module/$1/plugsched
 
+trap '[ $? = 0 ] || dmesg | tail -n 20 >&2' EXIT
+
 fail() {
 	echo "The module $1." >&2
 	exit 1

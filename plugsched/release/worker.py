@@ -14,7 +14,7 @@ from plugsched.author.workspace import Workspace
 from plugsched.base import host
 from plugsched.base.errors import Error, NoEffect, reported
 from plugsched.edit import patching
-from plugsched.guest import tryout
+from plugsched.guest import images, tryout
 from plugsched.operate import modfile, package
 from plugsched.release import kernels, outcomes
 from plugsched.release.outcomes import OfKernel
@@ -39,6 +39,7 @@ class Order:
 
 def _test(module: modfile.ModuleFile, kbuild: Path | None) -> None:
     command = ("sh", "-c", _TEST.read_text(), "test", module.name)
+    images.find(module, kbuild)  # its downloads and builds are steps of their own
     # The guest can write to the current directory.
     with host.scratch() as work, host.step("Testing in a guest"):
         os.chdir(work)

@@ -173,12 +173,14 @@ static int watch(void *unused)
 /* A udev rule keeps the module from the next boot, unless it was only on trial. */
 static void announce_rollback(void)
 {
-	char *environment[] = { "PLUGSCHED_ROLLBACK=trial", NULL };
+	char *environment[2] = { };
 
 	if (plugsched_verdict() == PLUGSCHED_ABORTED)
 		environment[0] = "PLUGSCHED_ROLLBACK=sysrq";
 	else if (!run->seconds || run->confirmed)
 		environment[0] = "PLUGSCHED_ROLLBACK=watchdog";
+	else
+		environment[0] = "PLUGSCHED_ROLLBACK=trial";
 
 	WRITE_ONCE(rollbacks, rollbacks + 1);
 	kobject_uevent_env(&THIS_MODULE->mkobj.kobj, KOBJ_CHANGE, environment);

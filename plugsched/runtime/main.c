@@ -104,7 +104,9 @@ static const struct attribute_group group = {
 		&enabled_attr.attr, &trial_attr.attr, &pause_ns_attr.attr, &report_attr.attr,
 		&rollbacks_attr.attr, NULL
 	},
-	.bin_attrs	= (compat_bin_attribute *[]){ &bin_attr_functions, &bin_attr_patches, NULL },
+	.bin_attrs	= (compat_bin_attribute *[]){
+		&bin_attr_functions, &bin_attr_patches, NULL
+	},
 };
 
 /* Livepatch relocations carry no checksums, and the tables hold bare offsets. */

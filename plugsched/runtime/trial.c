@@ -56,7 +56,8 @@ static bool is_guarded(void)
 	/* A switch away from here may be under way. */
 	guard(mutex)(&klp_mutex);
 
-	return plugsched_running() && (plugsched_verdict_is_open() || plugsched_guard_unconfirmed());
+	return plugsched_running() &&
+	       (plugsched_verdict_is_open() || plugsched_guard_unconfirmed());
 }
 
 static int start(unsigned int seconds)

@@ -7,6 +7,7 @@ readme: README.md
 authors:
   - Schedkit
 description: Roll a release of plugsched out to a fleet, canaries first, and take it back.
+repository: ""
 license:
   - GPL-2.0-only
 tags:

@@ -59,7 +59,9 @@ void cgroups_created(struct audit *audit, __u64 id, __u64 parent_id, const char 
 	char *path;
 
 	if (!known && parent) {
-		known = remember(id, asprintf(&path, "%s/%s", parent->path, name) < 0 ? NULL : path);
+		if (asprintf(&path, "%s/%s", parent->path, name) < 0)
+			path = NULL;
+		known = remember(id, path);
 		known->watch = policy_match(audit, known->path);
 		known->named_tenant = known->watch.named ? id : parent->named_tenant;
 	}

@@ -75,7 +75,8 @@ static void take_option(int option)
 	case 't':
 	case 'e':
 		if (options.nr_globs == MAX_PATTERNS)
-			errx(STATUS_ERROR, "give --tenant and --expect at most %d times", MAX_PATTERNS);
+			errx(STATUS_ERROR, "give --tenant and --expect at most %d times",
+			     MAX_PATTERNS);
 		options.globs[options.nr_globs].text = optarg;
 		options.globs[options.nr_globs++].expect = option == 'e';
 		break;
@@ -197,7 +198,7 @@ static void watch(void)
 				draw();
 		}
 
-		/* A disk that is full for a while must not end the watch. The file's age shows it. */
+		/* A full disk must not end the watch. The file's age shows it. */
 		if (options.prometheus && refreshed - exported >= METRICS_NS) {
 			exported = refreshed;
 			prometheus_write(&audit, options.prometheus);

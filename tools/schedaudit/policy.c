@@ -37,7 +37,8 @@ void policy_add(struct audit *audit, const char *text, bool expect)
 
 	/* What is expected may be yet to come. */
 	if (!literal && !expect && !strpbrk(text, "*?["))
-		errx(STATUS_ERROR, "'%s' is not a cgroup. Name a directory under %s, or give a glob.",
+		errx(STATUS_ERROR,
+		     "'%s' is not a cgroup. Name a directory under %s, or give a glob.",
 		     text, hierarchy.mount_point);
 
 	path = path ?: normalize(text);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Load the BPF programs, tell them the topology, and fetch what they have seen. */
+#include <assert.h>
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
 #include <err.h>
@@ -182,7 +183,7 @@ static int take_event(void *audit, void *data, size_t size)
 {
 	const struct cgroup_event *event = data;
 
-	_Static_assert(sizeof(struct sample) != sizeof(*event), "the size tells the kind");
+	static_assert(sizeof(struct sample) != sizeof(*event), "the size tells the kind");
 
 	if (size == sizeof(struct sample))
 		audit_sample(audit, data);
@@ -206,11 +207,12 @@ void probe_watch(struct audit *audit, __u64 id, struct watch watch)
 	if (!watch.named && !watch.expected)
 		bpf_map_delete_elem(map, &id);
 	else if (bpf_map_update_elem(map, &id, &watch, BPF_ANY))
-		errx(STATUS_ERROR, "the globs match more than %d cgroups. Narrow them.", MAX_WATCHED);
+		errx(STATUS_ERROR, "the globs match more than %d cgroups. Narrow them.",
+		     MAX_WATCHED);
 }
 
 /* Listen before looking, so that no cgroup is missed, and know them all before judging. */
-static void attach(struct audit *audit)
+static void attach_all(struct audit *audit)
 {
 	bpf->links.on_rmdir = bpf_program__attach(bpf->progs.on_rmdir);
 	bpf->links.on_mkdir = bpf_program__attach(bpf->progs.on_mkdir);
@@ -251,7 +253,7 @@ void probe_start(struct audit *audit, size_t buffer)
 	if (!ring)
 		err(STATUS_ERROR, "cannot map the event buffer");
 
-	attach(audit);
+	attach_all(audit);
 }
 
 void probe_drain(struct audit *audit)

@@ -148,10 +148,11 @@ static void write_metrics(FILE *file, const struct audit *audit)
 
 	family(file, "verdict", "gauge", "1 for the verdict on all since the start.");
 	for (size_t i = 0; i < ARRAY_SIZE(verdicts); i++)
-		fprintf(file, "schedaudit_verdict{verdict=\"%s\"} %d\n", report_verdict(verdicts[i]),
-			verdicts[i] == verdict);
+		fprintf(file, "schedaudit_verdict{verdict=\"%s\"} %d\n",
+			report_verdict(verdicts[i]), verdicts[i] == verdict);
 
-	single(file, "last_update_timestamp_seconds", "gauge", "When this was written.", time(NULL));
+	single(file, "last_update_timestamp_seconds", "gauge", "When this was written.",
+	       time(NULL));
 	single(file, "lost_events_total", "counter", "Events that were not judged.",
 	       audit_lost(audit));
 	write_policy(file, audit);

@@ -50,7 +50,7 @@ def module(workspace):
 
     @cache
     def build(kernel, name):
-        if any(kernels.EXAMPLES.glob(f"{name}*")):
+        if any(path.stem == name for path in kernels.EXAMPLES.iterdir()):
             return workspace(kernel).build_example(name)
         if name == "signed":
             certs = kernels.named(kernel).output / "certs"

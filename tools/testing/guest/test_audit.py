@@ -52,7 +52,8 @@ def test_a_stock_kernel_is_found_to_share(boot, kernel):
 def test_globs_cover_cgroups_that_come_later(boot):
     with boot("default", ONE_CORE) as guest:
         guest.run(f"""mkdir {CGROUPS}/pods; cat > /brief <<'END'
-            cd {CGROUPS}/pods; mkdir "$1" "$1/app"; spawn "$1/app" true; rmdir "$1/app" "$1"\nEND""")
+            cd {CGROUPS}/pods; mkdir "$1" "$1/app"; spawn "$1/app" true
+            rmdir "$1/app" "$1"\nEND""")
         name = "machine-qemu\\x2d1.scope"
 
         # It is gone before user space could have looked for it.

@@ -192,7 +192,7 @@ def test_what_the_compiler_optimises_away_is_still_redirected(stock, boot, tmp_p
         # A field in a padding hole is no change of layout.
         source.replace("cpupri.h", "\tatomic_t\t\tcount;\n", "\tatomic_t\t\tcount;\n\tint spare;\n")
 
-    built = stock.build("kept", edit, "--patch", patch)
+    built = stock.build("kept", edit, "--patch", patch, "--whole")
     assert_lines(built.with_suffix(".txt").read_text(), r"\bupdate_curr\b", r"__calc_delta\.")
     assert host.git(stock.path, "status", "--porcelain") == ""
     with boot("stock", files=[built]) as guest:

@@ -33,8 +33,9 @@ def audited(guest, *globs, root="/"):
     """schedaudit has to find all in order that happens meanwhile. It may start before systemd."""
     options = shlex.join(word for glob in globs for word in ("--expect", glob))
     command = f"schedaudit --json {options} -p /root/audit.prom > /root/audit.json"
+    script = shlex.quote(f"exec {command}")
     pid = guest.run(f"""rm -f {root}/root/audit.*
-        chroot {root} /usr/bin/env -i /bin/sh -c {shlex.quote(f"exec {command}")} >/dev/null & echo $!""")
+        chroot {root} /usr/bin/env -i /bin/sh -c {script} >/dev/null & echo $!""")
     wait_until(guest, f"[ -e {root}/root/audit.prom ]")
     yield
     guest.run(f"kill {pid}")

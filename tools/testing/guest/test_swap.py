@@ -62,8 +62,8 @@ def test_sysfs_files(swap_guest):
         phases = [int(value) for name, value in report.items() if name.endswith("_ns")]
         assert (report["result"], report["direction"]) == ("done", "enable")
         assert all(phases) and sum(phases) == int(witness.read("pause_ns"))
-        assert {"__schedule", "enqueue_task_fair", "wake_up_process"} <= set(functions)
-        assert "schedule" not in functions
+        assert {"__schedule", "enqueue_task_fair", "try_to_wake_up"} <= set(functions)
+        assert not {"schedule", "wake_up_process"} & set(functions)
 
         witness.switch(False)
         assert witness.read("enabled") == "0"
@@ -220,3 +220,25 @@ def test_slow_cpus_are_waited_for(boot, module):
             ring.switch(enabled)
             assert int(ring.report()["requeued"]) >= 5
             assert run_times(guest, [spinner], 1)[0] > 0
+
+
+def test_small_and_whole_modules_follow_each_other_in_one_pause(swap_guest):
+    with swap_guest("fix", "ring", "comments") as (guest, fix, ring, whole):
+        start(guest, "load spin 3")
+        for module in (fix, ring, whole):
+            module.load("enable=0 trap=1")
+        assert len(fix.read("functions").split()) <= 2 < 500 < len(whole.read("functions").split())
+
+        # Only a switch between two schedulers that leave the queues alone does so too.
+        for module, rebuilds in (
+            (fix, False),
+            (ring, True),
+            (fix, True),
+            (whole, True),
+            (fix, True),
+        ):
+            module.switch(True)
+            assert (int(module.report()["requeued"]) > 0) == rebuilds
+            assert ("7/99" in guest.run("chrt -m")) == (module is fix)
+        fix.switch(False)
+        assert (fix.report()["requeued"], guest.console().count("switched to")) == ("0", 6)

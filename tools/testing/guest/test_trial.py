@@ -38,6 +38,13 @@ def test_expiry_and_confirmation(swap_guest):
         assert (ring.read("enabled"), witness.trial()["fallback"]) == ("1", "ring")
         assert ring.trial() == {"state": "none"}
 
+        # That one has the SysRq key again, which leads to the built-in scheduler.
+        guest.run(f"echo 600 > {witness.path('trial')}; echo reject > {witness.path('trial')}")
+        wait_for_rollback(witness)
+        assert (ring.read("enabled"), witness.trial()["state"]) == ("1", "rejected")
+        wait_until(guest, f"echo X > /proc/sysrq-trigger; grep -qx 0 {ring.path('enabled')}")
+        ring.switch(True)
+
         # But never back to one that was itself on trial.
         guest.run(f"echo 600 > {witness.path('trial')}; echo 1 > {ring.path('trial')}")
         wait_for_rollback(ring)
@@ -82,6 +89,25 @@ def test_a_scheduler_that_starves_everything_is_undone(boot, module, cmdline, pa
         guest.run(f"echo 1 > {starve.path('trial')}")
         wait_for_rollback(starve)
         assert starve.trial()["state"] == "expired"
+        starve.remove()
+
+
+def test_the_watchdog_and_sysrq_undo_a_confirmed_scheduler(boot, module, patched):
+    with boot(patched, files=[module(patched, "starve")]) as guest:
+        starve = Module(guest, "starve")
+        starve.load("trial=600 starve_ms=1000 watchdog=1")
+        guest.run(f"echo confirm > {starve.path('trial')}; sleep 1; chrt -m")
+        wait_for_rollback(starve)
+        assert (starve.trial()["state"], starve.trial()["by"]) == ("starved", "watchdog")
+        starve.remove()
+
+        # The key comes from a real-time task, as nothing else runs by then.
+        starve.load("starve_ms=1000")
+        key = "sleep 4; cat /sys/module/starve/plugsched/enabled; echo X > /proc/sysrq-trigger"
+        guest.run(f"chrt -f 1 sh -c '{key}' > /tmp/before & sleep 1; chrt -m; wait")
+        wait_for_rollback(starve)
+        assert (guest.run("cat /tmp/before"), starve.trial()["state"]) == ("1", "aborted")
+        assert starve.read("rollbacks") == "1"
         starve.remove()
 
 

@@ -17,7 +17,7 @@
     plugsched_first: "{{ (groups['plugsched_kernel_' ~ plugsched_host.kernel_build_id] | sort)[:1] }}"
     plugsched_own: "{{ groups['plugsched_chosen_' ~ plugsched_host.kernel_build_id] | default(plugsched_first) }}"
   ansible.builtin.group_by:
-    key: "plugsched_{{ 'canaries' if inventory_hostname in plugsched_own else 'rest' }}"
+    key: "plugsched_{{ 'canaries' if [inventory_hostname] is subset(plugsched_own) else 'rest' }}"
   changed_when: false
   when: plugsched_entry.result == 'built'
 
