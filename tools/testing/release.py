@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The last release of plugsched, and files that its code makes, for the compatibility tests."""
+"""Earlier releases of plugsched, and files that their code makes, for the compatibility tests."""
 
 import shutil
 import sys
@@ -15,28 +15,30 @@ from .edits import Source
 from .kernels import Kernel
 
 COMMIT = "cbec6f22dadde75cd1e711bb8afdabbe9e154842"
+# Those that added Python names or options, and so have to be checked too.
+LATER = ("a897a96de4ce69ab762a9416a14032bff7891cd4",)
 MODULE_NAME = "released"
 MODULE_PRIORITY = 3  # see set_lowest_priority()
 _EXAMPLE = "plugsched/examples/tiny"
 
 
 @cache
-def tree() -> Path:
+def tree(commit: str = COMMIT) -> Path:
     """A directory that holds the release's plugsched/. Without the commit, the test is skipped."""
-    if host.try_git(ROOT, "cat-file", "-e", f"{COMMIT}^{{commit}}").returncode:
-        pytest.skip(f"this checkout lacks the last release, commit {COMMIT[:7]}: fetch its history")
+    if host.try_git(ROOT, "cat-file", "-e", f"{commit}^{{commit}}").returncode:
+        pytest.skip(f"this checkout lacks the release at commit {commit[:7]}: fetch its history")
 
     def unpack(new: Path) -> None:
         with host.scratch() as work:
-            host.git(ROOT, "archive", "-o", work / "release.tar", COMMIT, "plugsched")
+            host.git(ROOT, "archive", "-o", work / "release.tar", commit, "plugsched")
             host.run("tar", "-xf", work / "release.tar", "-C", new, "--no-same-owner")
 
-    return host.cached(host.cache("release") / COMMIT, unpack)
+    return host.cached(host.cache("release") / commit, unpack)
 
 
-def python(*arguments: str | Path) -> str:
+def python(*arguments: str | Path, commit: str = COMMIT) -> str:
     """Run this Python where 'import plugsched' finds the release."""
-    return host.run(sys.executable, "-P", *arguments, env={"PYTHONPATH": str(tree())})
+    return host.run(sys.executable, "-P", *arguments, env={"PYTHONPATH": str(tree(commit))})
 
 
 def plugsched(*arguments: str | Path) -> str:

@@ -17,12 +17,13 @@ from tools.testing import interface, release
 from tools.testing.kernels import plugsched, try_plugsched
 
 
-@pytest.fixture(scope="module")
-def released():
-    return json.loads(release.python(interface.__file__))
+@pytest.fixture(scope="module", params=[release.COMMIT, *release.LATER], ids=lambda id_: id_[:7])
+def released(request):
+    return json.loads(release.python(interface.__file__, commit=request.param))
 
 
-def test_it_is_the_release_that_is_described(released):
+def test_it_is_the_release_that_is_described():
+    released = json.loads(release.python(interface.__file__))
     assert Path(released["file"]).is_relative_to(release.tree())
     files = {f"plugsched.{path.stem}" for path in release.tree().glob("plugsched/[!_]*.py")}
     assert released["modules"].keys() == {"plugsched", *files}
