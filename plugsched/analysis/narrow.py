@@ -17,10 +17,10 @@ from plugsched.objects.atoms import Key, Program
 
 
 def _common_callers(plan: Plan, differing: Set[Key]) -> set[Key]:
-    """Those in which a task could be preempted between one changed function and another.
+    """Those in which a task could be preempted between two calls that lead to changed code.
 
-    It would see the old version of the first and the new one of the second. A redirect makes
-    the switch wait for it.
+    It would see the old version at the first and the new one at the second. A redirect makes
+    the switch wait for it. One recurring function follows its own old results in any case.
     """
     callers = callers_of(plan.program)
     leads_to: dict[Key, set[Key]] = defaultdict(set)
@@ -29,8 +29,9 @@ def _common_callers(plan: Plan, differing: Set[Key]) -> set[Key]:
             leads_to[ancestor].add(key)
 
     def joins(key: Key) -> bool:
-        ways = leads_to.keys() & plan.program.functions[key].callees()
-        return len(ways) > 1 and len(leads_to[key]) > 1
+        calls = sum(callee in leads_to for callee in plan.program.functions[key].calls())
+        reached = leads_to[key]
+        return calls > 1 and (len(reached) > 1 or not reached <= plan.boundary.recurring)
 
     return set(filter(joins, (plan.redirected & leads_to.keys()) - plan.boundary.recurring))
 

@@ -31,6 +31,22 @@ def _names(listing: str) -> list[str]:
     return [name for name in listing.split("\0") if name]
 
 
+def _files_of(old: Workspace, commit: str) -> list[str]:
+    return _names(git(old.root, "show", "-z", "--name-only", "--format=", commit))
+
+
+def _require_unamended(old: Workspace, commit: str, pristine: Path) -> None:
+    """A commit of the kernel's own files is left behind, and with it any edit in there."""
+    for name in _files_of(old, commit):
+        original = pristine / name
+        blob = original.is_file() and git(old.root, "hash-object", "--no-filters", original)
+        if blob != host.try_git(old.root, "rev-parse", f"{commit}:{name}").stdout:
+            raise Error(
+                f"Commit {commit[:12]} of {old.root} should have only the kernel's own files, "
+                f"but has an edit to {name}. Move that into a commit of its own."
+            )
+
+
 def read(root: Path, new: Path) -> Edits:
     """Refuses before anything is fetched for `new`. It writes nothing, not even git's index."""
     old = workspaces.read_record(root)
@@ -45,10 +61,17 @@ def read(root: Path, new: Path) -> Edits:
         raise Error(f"{root} has merge commits. Make its history linear with 'git rebase' first.")
 
     commits, added = [], []
-    _, *history = git(old.root, "log", "--reverse", "--format=%H %ae %s").splitlines()
+    first, *history = _names(git(old.root, "log", "-z", "--reverse", "--format=%H %ae %s"))
+    _require_unamended(old, first.split()[0], old.baseline)
     for commit, description in (line.split(" ", 1) for line in history):
         if _KERNELS_OWN.fullmatch(description):
-            added += _names(git(old.root, "show", "-z", "--name-only", "--format=", commit))
+            added += _files_of(old, commit)
+            with host.scratch() as pristine:
+                with suppress(Error):  # the old source may be gone
+                    for name in filter(old.linux.has, _files_of(old, commit)):
+                        old.linux.supply(name, pristine)
+                if any(pristine.iterdir()):
+                    _require_unamended(old, commit, pristine)
         else:
             commits.append(commit)
     options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all")

@@ -40,8 +40,10 @@ def _check(order: Order, given: list[Given], key: str | None) -> None:
         raise click.UsageError("--gpg-key goes with --deb.")
     if len({path.resolve() for path in order.patches}) < len(order.patches):
         raise click.UsageError("A patch is given twice.")
-    for path in filter(Path.is_file, order.patches):
-        patching.read(path)
+    for path in order.patches:
+        names = (entry.name for entry in path.glob("*") if entry.is_dir())
+        for series in [name for name in names if name.replace(".", "").isdecimal()] or [""]:
+            patching.read(path, series)
     if "deb" in order.formats:
         repository.require_tools(key)
     if "rpm" in order.formats and not shutil.which("rpmbuild"):

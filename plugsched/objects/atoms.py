@@ -90,9 +90,12 @@ class Atom:
                 if isinstance(target, Key):
                     yield target, part.is_code and self.arch.is_branch(part.data, offset, kind)
 
+    def calls(self) -> list[Key]:
+        """What it calls or jumps to, once for each place."""
+        return [key for key, is_branch in self._named() if is_branch]
+
     def callees(self) -> set[Key]:
-        """What it calls or jumps to."""
-        return {key for key, is_branch in self._named() if is_branch}
+        return set(self.calls())
 
     def pointees(self) -> set[Key]:
         """What it reads, writes or takes the address of."""

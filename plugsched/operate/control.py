@@ -144,7 +144,6 @@ def load(
             if trial:
                 ours.write("../parameters/starve_ms", starve * 1000)
             _set_watchdog(ours, watchdog, starve)
-            install.forgive(module)
             install.guard_next_boot(module)
             _switch(ours, "trial" if trial else "enabled", trial or 1, timeout)
         finally:
@@ -158,6 +157,8 @@ def load(
 
         if not ours.enabled and (verdict := describe_trial(ours.trial)):
             raise Error(f"{ours.name} has already {verdict}.")
+        if not trial:
+            install.forgive(module.name, module.release)
         for other in live.loaded():
             is_done_with = other == previous or describe_trial(other.trial)
             if is_done_with and other.name not in (ours.name, ours.trial.get("fallback")):
@@ -173,6 +174,7 @@ def confirm() -> str:
             and current.trial["state"] == "running"
             and not current.write("trial", "confirm")
         ):
+            install.forgive(current.name, live.release())
             if fallback := current.trial.get("fallback"):
                 _remove_or_say(Loaded(fallback))
             return f"Confirmed: {current.name} stays."

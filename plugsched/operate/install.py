@@ -109,9 +109,9 @@ def find(name: str) -> Installed | None:
     return next((module for module in installed() if (module.name, module.release) == wanted), None)
 
 
-def forgive(module: ModuleFile, root: Path = ROOT) -> None:
+def forgive(name: str, release: str, root: Path = ROOT) -> None:
     """The operator wants it again, although it has been rolled back."""
-    _mark(root, module.release, module.name).unlink(missing_ok=True)
+    _mark(root, release, name).unlink(missing_ok=True)
 
 
 def _require_known_format(directory: Path) -> None:
@@ -129,7 +129,7 @@ def install(module: ModuleFile, root: Path = ROOT, watchdog: int | None = None) 
     files.write(root, tree)
     if not watchdog:
         (root / STORE / module.release / f"{module.name}.options").unlink(missing_ok=True)
-    forgive(module, root)
+    forgive(module.name, module.release, root)
     selinux.label(root / STORE / module.release / f"{module.name}.ko")
 
 

@@ -189,18 +189,21 @@ static void announce_rollback(void)
 /* Returns false if it has to be tried again. */
 static bool roll_back(void)
 {
+	bool was_running;
+
 	guard(mutex)(&klp_mutex);
 
-	if (plugsched_running()) {
-		if (plugsched_guard_switch(false))
-			return false;
+	/* Another switch may have come first. This scheduler has failed all the same. */
+	was_running = plugsched_running();
+	if (was_running && plugsched_guard_switch(false))
+		return false;
 
-		announce_rollback();
+	announce_rollback();
 
-		/* If this fails it says why, and the built-in scheduler stays. */
-		if (run->fallback && plugsched_verdict() != PLUGSCHED_ABORTED)
-			run->resume();
-	}
+	if (plugsched_verdict() == PLUGSCHED_ABORTED)
+		plugsched_abort_running();
+	else if (was_running && run->fallback && !run->confirmed)
+		run->resume();	/* if this fails, the built-in scheduler stays */
 
 	WRITE_ONCE(run->undone, true);
 

@@ -45,6 +45,16 @@ struct module *plugsched_get_resumable(plugsched_resume_t *resume)
 	return module;
 }
 
+/* Have the running scheduler roll itself back, if there is one and it can. */
+void plugsched_abort_running(void)
+{
+	struct module *module = running_module();
+	plugsched_abort_t *abort = module ? klp_shadow_get(module, PLUGSCHED_ABORT_ID) : NULL;
+
+	if (abort)
+		(*abort)();
+}
+
 /* Tell other modules whether a switch to or from this one has to rebuild the queues. */
 int plugsched_record_init(void)
 {

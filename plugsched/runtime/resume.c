@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Offer a way back to this scheduler, for a successor that fails its trial. */
+/* Offer other modules a way back to this scheduler, and a way to end it. */
 #include <linux/livepatch.h>
 
 #include "runtime.h"
@@ -7,14 +7,20 @@
 int plugsched_resume_init(void)
 {
 	struct plugsched_offer *offer;
+	plugsched_abort_t *abort;
 
 	guard(mutex)(&klp_mutex);
 
 	offer = klp_shadow_alloc(THIS_MODULE, PLUGSCHED_RESUME_ID, sizeof(*offer), GFP_KERNEL,
 				 NULL, NULL);
-	if (!offer)
+	abort = klp_shadow_alloc(THIS_MODULE, PLUGSCHED_ABORT_ID, sizeof(*abort), GFP_KERNEL,
+				 NULL, NULL);
+	if (!offer || !abort) {
+		plugsched_resume_exit();
 		return -ENOMEM;
+	}
 
+	*abort = plugsched_abort;
 	offer->unconfirmed = plugsched_guard_unconfirmed;
 	offer->resume = plugsched_resume;
 
@@ -25,4 +31,5 @@ int plugsched_resume_init(void)
 void plugsched_resume_exit(void)
 {
 	klp_shadow_free(THIS_MODULE, PLUGSCHED_RESUME_ID, NULL);
+	klp_shadow_free(THIS_MODULE, PLUGSCHED_ABORT_ID, NULL);
 }

@@ -84,6 +84,7 @@ struct plugsched_record *plugsched_record_open(void);
 void plugsched_record_close(struct plugsched_record *record);
 bool plugsched_running(void);
 struct module *plugsched_get_resumable(plugsched_resume_t *resume);
+void plugsched_abort_running(void);
 int plugsched_record_init(void);
 void plugsched_record_exit(void);
 bool plugsched_needs_rebuild(struct module *module);
@@ -295,6 +296,7 @@ bool plugsched_verdict_is_open(void);
 bool plugsched_verdict_is_failure(void);
 
 /* sysrq.c */
+void plugsched_abort(void);
 bool plugsched_sysrq_take(void);
 void plugsched_sysrq_release(void);
 

@@ -55,4 +55,12 @@ struct plugsched_offer {
  */
 #define PLUGSCHED_SAME_QUEUES_ID	0x706c756771756575UL
 
+/*
+ * A module's shadow variable with this ID holds the function that does what its SysRq
+ * key does. Its predecessor keeps the key until it is retired, and passes a press on.
+ */
+#define PLUGSCHED_ABORT_ID	0x706c756761627274UL
+
+typedef void (*plugsched_abort_t)(void);
+
 #endif /* _PLUGSCHED_SHARED_H */

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * SysRq-X returns to the built-in scheduler. Without the shift key it is no command
- * on x86, so a slip does no harm. Only the guard's undoing thread comes here.
+ * on x86, so a slip does no harm. Only the guard's undoing thread takes the key.
  */
 #include <linux/sysrq.h>
 
@@ -9,9 +9,14 @@
 
 #define KEY	'X'
 
-static void on_key(compat_sysrq_key key)
+void plugsched_abort(void)
 {
 	plugsched_verdict_fail(PLUGSCHED_ABORTED);
+}
+
+static void on_key(compat_sysrq_key key)
+{
+	plugsched_abort();
 }
 
 /* In the class of sched_ext's key, which Debian allows. */

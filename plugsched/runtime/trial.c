@@ -116,11 +116,40 @@ static void guard_resumed(struct work_struct *work)
 
 static DECLARE_WORK(resumed_work, guard_resumed);
 
-/* A successor's trial has failed. The caller holds klp_mutex, so the guard has to follow. */
+static int resume_guarded(void)
+{
+	int err = plugsched_guard_start(0);
+
+	if (!err) {
+		plugsched_verdict_set(PLUGSCHED_ARMED);
+		err = plugsched_guard_switch(true);
+	}
+	if (err) {
+		plugsched_verdict_set(PLUGSCHED_NONE);
+		plugsched_guard_reap();
+	}
+
+	return err;
+}
+
+/* A successor's trial has failed. The caller holds klp_mutex. */
 int plugsched_resume(void)
 {
-	int err = plugsched_guard_switch(true);
+	int err;
 
+	/* It failed while the successor was taking over. Its undoer may want the mutex. */
+	if (plugsched_verdict_is_failure())
+		return -ETIME;
+
+	/* Make the threads while the built-in scheduler runs, unless that would deadlock. */
+	if (mutex_trylock(&start_mutex)) {
+		err = resume_guarded();
+		mutex_unlock(&start_mutex);
+
+		return err;
+	}
+
+	err = plugsched_guard_switch(true);
 	if (!err)
 		schedule_work(&resumed_work);
 
@@ -132,17 +161,17 @@ int plugsched_trial_confirm(void)
 {
 	guard(mutex)(&start_mutex);
 
-	if (plugsched_verdict_is_failure())
-		return -ETIME;
+	/* Not under klp_mutex, which can be held for long. No pause can come in between. */
+	scoped_guard(preempt) {
+		if (!plugsched_verdict_change(PLUGSCHED_ON_TRIAL, PLUGSCHED_KEPT))
+			return plugsched_verdict_is_failure() ? -ETIME : 0;
 
-	/* A rollback looks at the fallback under this mutex. */
+		run->confirmed = true;
+	}
+
+	/* A rollback looks at the fallback under this mutex. On return, it can be removed. */
 	guard(mutex)(&klp_mutex);
 
-	if (!plugsched_verdict_change(PLUGSCHED_ON_TRIAL, PLUGSCHED_KEPT))
-		return plugsched_verdict_is_failure() ? -ETIME : 0;
-
-	/* On return, the fallback can be removed. */
-	run->confirmed = true;
 	module_put(xchg(&run->fallback, NULL));
 	pr_info("the trial is confirmed\n");
 

@@ -87,7 +87,8 @@ def powered_on(
     ) as guest:
         guest.run("".join(f"insmod /{module.name}; " for module in drivers) + "true")
         guest.run(f"""mkdir /disk; mount /dev/vda /disk
-            mkdir -p /disk{PROGRAMS}; cp -a /bin /lib /lib64 /serve /disk{PROGRAMS}
+            rm -rf /disk{PROGRAMS}; mkdir -p /disk{PROGRAMS}
+            cp -a /bin /lib /lib64 /serve /disk{PROGRAMS}
             cp /bin/busybox /disk/usr/bin
             printf %s {shlex.quote(_SERVER)} > /disk/etc/systemd/system/serve.service
             for tar in {" ".join(path.name for path in archives)}; do tar -xf /$tar -C /disk; done

@@ -90,3 +90,19 @@ def test_what_cannot_be_carried_is_refused_before_anything_is_made(old, carried,
     with pytest.raises(Error, match="in the middle of something"):
         carried()
     assert not (tmp_path / "new").exists()
+
+
+@pytest.mark.parametrize("file", ["kernel/sched/core.c", "include/toy.h"])
+def test_an_edit_in_a_commit_of_the_kernel_is_not_lost(old, carried, file):
+    if file.startswith("include"):
+        old.add([file])
+    with (old.root / file).open("a") as source:
+        source.write("/* mine */\n")
+    host.git(old.root, "commit", "-qa", "--amend", "--no-edit")
+    with pytest.raises(Error, match=f"has an edit to {file}"):
+        carried()
+
+
+def test_a_subject_may_have_any_character(old, carried):
+    commit(old, "One\u2028line", "core.c", "p->prio = 1", "p->prio = 2")
+    assert carried() == "Brought 1 commit."

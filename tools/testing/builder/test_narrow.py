@@ -30,6 +30,7 @@ def test_a_caller_of_two_changed_functions_is_waited_for(tmp_path):
     tree = shutil.copytree(toys.LINUX, tmp_path / "linux")
     with (tree / "kernel/sched/core.c").open("a") as source:
         source.write("void both(void) { build_domains(); set_quota(1); jiffies++; }\n")
+        source.write("void twice(void) { set_quota(1); set_quota(2); jiffies++; }\n")
     toy = toys.Toy.create(tmp_path / "work", toys.link(tree))
 
     def edit(source, *edits):
@@ -38,8 +39,9 @@ def test_a_caller_of_two_changed_functions_is_waited_for(tmp_path):
 
     quota = ("fair.c", "quota = percent", "quota = percent + 1")
     assert redirected(toy.build(lambda source: edit(source, BUILD))) == {"build_domains"}
+    assert redirected(toy.build(lambda source: edit(source, quota))) == {"set_quota", "twice"}
     two = toy.build(lambda source: edit(source, BUILD, quota))
-    assert redirected(two) == {"build_domains", "set_quota", "both"}
+    assert redirected(two) == {"build_domains", "set_quota", "both", "twice"}
 
 
 def test_a_new_value_alone_redirects_nothing(build):

@@ -5,7 +5,6 @@ import json
 import os
 import shutil
 import signal
-import tarfile
 from contextlib import ExitStack
 
 import pytest
@@ -56,11 +55,9 @@ def hosts(controller, tmp_path_factory):
     host.run("dpkg-deb", "-x", package.deb(packages.plugsched_package(), top), top / "root")
     (top / "root/root/.ssh").mkdir(parents=True)
     shutil.copy(controller.directory / "key.pub", top / "root/root/.ssh/authorized_keys")
-    with tarfile.open(top / "files.tar", "w", format=tarfile.GNU_FORMAT) as archive:
-        for name in ("usr", "root"):
-            archive.add(
-                top / "root" / name, name, filter=lambda member: member.replace(uid=0, gid=0)
-            )
+    host.run(
+        "tar", "-C", top / "root", "--owner=0", "--group=0", "-cf", top / "files.tar", "usr", "root"
+    )
 
     found = [Host(name, kernel, top, top / "files.tar") for name, kernel in KERNELS.items()]
     controller.write_inventory(found)
@@ -107,6 +104,13 @@ def test_there_and_back(controller, hosts):
     assert states(hosts) == untouched
     a.guest.run("[ ! -e /var/lib/plugsched-rollout ]")
 
+    # Nobody stands in for a canary that does not answer.
+    (controller.directory / "lost").write_text(
+        "gone ansible_connection=local plugsched_canary=true plugsched_command=false\n"
+    )
+    assert "A canary has failed" in controller.run(f"{good} -i lost", succeeds=False)
+    assert states(hosts) == untouched
+
     # The controller dies during the first canary's trial.
     times = "-e plugsched_soak=15 -e plugsched_health_timeout=1 -e plugsched_trial=17"
     with controller.start(f"{good} {times}") as playbook:
@@ -146,8 +150,12 @@ def test_there_and_back(controller, hosts):
     b.reboot()
     assert b.scheduler() == "built-in"
     assert "has rolled bad back" in b.guest.run("journalctl -b -u plugsched")
+    b.guest.run("plugsched load bad --trial 60; plugsched reject")
+    assert "left out at boot" in b.guest.run("plugsched status")
     b.guest.run("systemctl is-failed plugsched; systemctl restart plugsched")
     assert b.scheduler() == "bad"
+    b.guest.run("echo X > /proc/sysrq-trigger")
+    wait_until(b.guest, "ls /var/lib/plugsched/rolled-back/*.bad")
 
     controller.run(f"{REVERT} -e plugsched_release=bad")
     assert states(hosts) == done

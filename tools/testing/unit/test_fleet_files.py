@@ -61,6 +61,7 @@ def test_a_release_is_refused_before_any_download(tmp_path):
     good = ROOT / "plugsched/examples/batch.patch"
     for options, complaint in (
         (("--patch", good, "-o", tmp_path / "taken"), "not empty"),
+        (("--patch", tmp_path / "taken", "-o", tmp_path / "out"), "has no *.patch"),
         (("--patch", ALERTS, "-o", tmp_path / "out"), "not a patch"),
         (("--patch", good, "-o", tmp_path / "out", "--version", "1; id"), "is no version"),
     ):

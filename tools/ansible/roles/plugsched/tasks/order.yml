@@ -3,6 +3,25 @@
 - name: Look at the host
   ansible.builtin.import_tasks: survey.yml
 
+- name: Require that the chosen canaries have answered
+  vars:
+    plugsched_lost: >-
+      {{ ansible_play_hosts_all | difference(ansible_play_hosts) | map('extract', hostvars)
+         | map(attribute='plugsched_canary', default=false) | map('bool') | select | list }}
+  ansible.builtin.assert:
+    that: plugsched_lost | length == 0
+    fail_msg: A canary has failed to answer. Bring it back, or choose another.
+    quiet: true
+
+- name: Require that no earlier release stays on a kernel that needs no module
+  ansible.builtin.assert:
+    that: plugsched_running.name == '' and plugsched_at_boot.name == ''
+    fail_msg: >-
+      No patch changes Linux {{ plugsched_host.kernel }}, but the host still has
+      {{ plugsched_running.name or plugsched_at_boot.name }}. Revert that release here.
+    quiet: true
+  when: plugsched_entry.result == 'unneeded'
+
 - name: Group the hosts by their kernel, and by what the release has for it
   ansible.builtin.group_by:
     key: "plugsched_{{ item }}"

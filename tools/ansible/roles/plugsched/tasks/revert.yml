@@ -14,12 +14,18 @@
 - name: Take the release back
   vars:
     plugsched_own: "{{ plugsched_host.installed | selectattr('name', 'eq', plugsched_name) }}"
-    plugsched_previous: "{{ plugsched_installed | selectattr('name', 'eq', plugsched_before.stdout) | first | default({}) }}"
+    plugsched_previous: >-
+      {{ plugsched_installed | selectattr('name', 'eq', plugsched_before.stdout)
+         | rejectattr('rolled_back') | first | default({}) }}
     plugsched_runs: "{{ plugsched_running.name == plugsched_name }}"
+    # Also where the watchdog has taken the release away already.
+    plugsched_restores: >-
+      {{ plugsched_previous | length > 0
+         and (plugsched_runs or (plugsched_running.name == '' and plugsched_at_boot.name == plugsched_name)) }}
     # Also one that has failed here, but never at the cost of another that runs.
     plugsched_unloads: >-
-      {{ (plugsched_runs and not plugsched_previous) or (plugsched_running.name == ''
-         and plugsched_name in plugsched_host.loaded | map(attribute='name')) }}
+      {{ not plugsched_restores and plugsched_running.name in ['', plugsched_name]
+         and plugsched_name in plugsched_host.loaded | map(attribute='name') }}
   block:
     - name: Require that the release did not come as a package
       ansible.builtin.assert:
@@ -55,7 +61,7 @@
       ansible.builtin.command:
         argv: ["{{ plugsched_command }}", load, "{{ plugsched_previous.path }}", --timeout, "60"]
       changed_when: true
-      when: plugsched_runs and plugsched_previous | length > 0
+      when: plugsched_restores
 
     - name: Switch to the built-in scheduler
       ansible.builtin.command:

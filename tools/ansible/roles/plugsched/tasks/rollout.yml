@@ -41,6 +41,13 @@
         mode: "0644"
         setype: modules_object_t
 
+- name: Note the way back
+  ansible.builtin.copy:
+    content: "{{ plugsched_at_boot.name }}"
+    dest: "{{ plugsched_note }}"
+    mode: "0644"
+  when: plugsched_at_boot.name not in ['', plugsched_name]
+
 - name: Say what check mode leaves out
   ansible.builtin.debug:
     msg: Would load {{ plugsched_name }} on trial, check the host's health, and confirm.
@@ -62,9 +69,14 @@
              + (plugsched_watchdog or ['--no-watchdog']) }}
       changed_when: true
 
+    - name: Note the time
+      ansible.builtin.set_fact:
+        plugsched_soaked_at: "{{ now().timestamp() + plugsched_soak | float }}"
+
+    # Until a time, so that hosts which wait for one of Ansible's forks do not wait twice.
     - name: Let the host run it
       ansible.builtin.wait_for:
-        timeout: "{{ plugsched_soak }}"
+        timeout: "{{ [plugsched_soaked_at | float - now().timestamp(), 0] | max | round(0, 'ceil') | int }}"
       delegate_to: localhost
       become: false
       when: not ansible_check_mode
@@ -88,13 +100,6 @@
     - name: Stop the rollout
       ansible.builtin.fail:
         msg: "{{ plugsched_name }} has failed on this host, in: {{ ansible_failed_task.name }}."
-
-- name: Note the way back
-  ansible.builtin.copy:
-    content: "{{ plugsched_at_boot.name }}"
-    dest: "{{ plugsched_note }}"
-    mode: "0644"
-  when: plugsched_at_boot.name not in ['', plugsched_name]
 
 - name: Say what else check mode leaves out
   ansible.builtin.debug:
