@@ -76,6 +76,7 @@ def test_globs_cover_cgroups_that_come_later(boot):
         require_isolation(audit(guest, f"-t 'pods/?' {pair} - u1 u2"))
 
 
+@pytest.mark.slow
 def test_metrics_are_kept_up_to_date(boot):
     with boot("default", ONE_CORE) as guest:
         # The second name is the first one's escaped form.

@@ -74,6 +74,7 @@ def test_a_poller_does_not_stall_the_task_that_it_polls_for(boot, patched, kind)
         assert rounds > 5 * progress(guest, kind, 1, "a", 1000)[0]
 
 
+@pytest.mark.slow
 def test_only_the_tenant_that_needs_it_is_solo_and_only_for_so_long(boot):
     with boot("default", ONE_CORE) as guest:
         make_tenants(guest, "calls", "computes")

@@ -100,6 +100,7 @@ def test_a_hopeless_search_is_not_repeated(boot):
         assert steals_during(guest, offer) > 0
 
 
+@pytest.mark.slow
 def test_the_relax_level_is_respected(boot):
     """At level 1, only siblings are balanced before idle."""
     with boot("default", TWO_CORES, cmdline="relax_domain_level=1") as guest:

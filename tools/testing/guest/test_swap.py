@@ -222,6 +222,7 @@ def test_slow_cpus_are_waited_for(boot, module):
             assert run_times(guest, [spinner], 1)[0] > 0
 
 
+@pytest.mark.slow
 def test_small_and_whole_modules_follow_each_other_in_one_pause(swap_guest):
     with swap_guest("fix", "ring", "comments") as (guest, fix, ring, whole):
         start(guest, "load spin 3")

@@ -107,6 +107,7 @@ def test_controllers_come_and_go_and_no_tag_changes(boot, patched):
         assert task_tag(guest, pid) == effective(guest, "a") != "0"
 
 
+@pytest.mark.slow
 def test_times_need_neither_schedstats_nor_the_controller(boot):
     with boot("default", ONE_CORE) as guest:
         guest.run(f"cd {CGROUPS}; mkdir pods pods/a pods/b pods/unused")
@@ -125,6 +126,7 @@ def test_times_need_neither_schedstats_nor_the_controller(boot):
             assert whole["core_sched.paused_usec"] >= before["core_sched.paused_usec"]
 
 
+@pytest.mark.slow
 def test_tenants_of_both_cgroup_versions_are_kept_apart(boot):
     with boot("default", ONE_CORE) as guest:
         guest.run("mkdir /v1; mount -t cgroup -o cpu cpu /v1; mkdir -p /v1/p/a /v1/p/b")
