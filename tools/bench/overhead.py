@@ -85,11 +85,12 @@ def search(bench: Bench) -> Iterator[Figure]:
             "default", machine, name="bench-search", accel=COUNTING, cmdline=options, timeout=900
         ) as guest:
             tracer = median(_durations(guest, "__do_sys_getppid", "repeat syscall 100"))
-            # Tasks wait on some of the other CPUs, and none of them may move.
-            others = [cpu for cpu in range(cpus) if cpu != 1]
-            for cpu in others[:PINNED_CPUS]:
-                start(guest, f"taskset -c {cpu} load spin 8")
-            wakeups = "taskset -c 1 load burst 1 1"
+            # Tasks wait on some of the other CPUs, and none of them may move. They exist only
+            # for the measurement, as the emulator has to count their instructions too.
+            others = [cpu for cpu in range(cpus) if cpu != 1][:PINNED_CPUS]
+            pinned = "".join(f"taskset -c {cpu} load spin 8 >/dev/null & " for cpu in others)
+            script = f"{pinned}load burst 1 1; echo 0 > tracing_on; killall -9 load"
+            wakeups = f"taskset -c 1 sh -c '{script}'"
             guest.run(f"echo NO_NI_RANDOM > {FEATURES}")
             for name, function in (("steal", "__sched_steal"), ("balance", "sched_balance_rq")):
                 guest.run(f"echo 2 > {TRACING}/tracing_cpumask")

@@ -68,7 +68,8 @@ def watchdog(bench: Bench) -> Iterator[Figure]:
     ) as guest:
         make_cgroups(guest, "load")
         Module(guest, "fix").load("watchdog=1")
-        ran = "cut -d' ' -f1 /proc/$(pidof plugsched/watch)/schedstat"
+        watcher = Path(guest.run("grep -slx plugsched/watch /proc/[0-9]*/comm || true")).parent
+        ran = f"cut -d' ' -f1 {watcher}/schedstat"
         for name, count in (("idle", 1), (f"{SLEEPERS} sleeping", SLEEPERS)):
             threads(guest, "sleep", count)
             before, after = map(int, guest.run(f"{ran}; sleep 20; {ran}").split())
