@@ -4,7 +4,7 @@
 from collections.abc import Iterator
 from statistics import mean, median
 
-from ..testing.measure import FEATURES, TRACING, start
+from ..testing.measure import FEATURES, TRACING
 from ..testing.vm.guest import Guest
 from ..testing.vm.machine import COUNTING, Machine
 from .context import Bench
@@ -96,4 +96,6 @@ def search(bench: Bench) -> Iterator[Figure]:
                 guest.run(f"echo 2 > {TRACING}/tracing_cpumask")
                 calls = [time - tracer for time in _durations(guest, function, wakeups)]
                 limit = 1000 if name == "steal" else None
-                yield Figure(f"{name}, {cpus} CPUs", mean(calls), "instructions", (), limit)
+                yield Figure(f"{name}, {cpus} CPUs", median(calls), "instructions")
+                # This includes what other CPUs run if the emulator turns to them during a call.
+                yield Figure(f"mean, {name}, {cpus} CPUs", mean(calls), "instructions", (), limit)
