@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """What a benchmark reports."""
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
@@ -81,3 +82,17 @@ def interleaved(
             guest.run(settings[setting])
             samples[setting].append(measure())
     return [Figure.median_of(f"{name}, {key}", found, unit) for key, found in samples.items()]
+
+
+def timed(guest: Guest, command: str) -> float:
+    """Milliseconds, on the host's clock."""
+    started = time.monotonic()
+    guest.run(command)
+    return 1000 * (time.monotonic() - started)
+
+
+def instructions_each_second(guest: Guest, pid: int) -> float:
+    """What one task takes, in a guest whose clock counts instructions."""
+    ran = f"cut -d' ' -f1 /proc/{pid}/schedstat"
+    before, after = map(int, guest.run(f"{ran}; sleep 20; {ran}", timeout=900).split())
+    return (after - before) / 20

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """tiny beside scx_simple, the plain scheduler for sched_ext in Linux's own tools/."""
 
-import time
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,10 +10,9 @@ from plugsched.base import host
 from scripts.linux import locate
 
 from ..testing.measure import start
-from ..testing.vm.guest import Guest
 from ..testing.vm.machine import COUNTING, Machine
 from .context import Bench
-from .figures import Figure, time_unit
+from .figures import Figure, time_unit, timed
 
 ROUNDS = 6
 KERNEL = "ext"  # Debian's 6.12 has no sched_ext
@@ -40,12 +38,6 @@ def _scx_simple(vmlinux: Path) -> Path:
 
     key = host.digest("scx_simple", str(vmlinux), locate().fingerprint())
     return host.cached(host.cache("programs") / key, build) / "scx_simple"
-
-
-def _timed(guest: Guest, command: str) -> float:
-    started = time.monotonic()
-    guest.run(command)
-    return 1000 * (time.monotonic() - started)
 
 
 def _figures(what: str, unit: str, samples: dict[str, list[float]]) -> Iterator[Figure]:
@@ -74,11 +66,11 @@ def scx(bench: Bench) -> Iterator[Figure]:
     with bench.boot(KERNEL, name="bench-scx", files=files) as guest:
         for _ in range(ROUNDS + 1):
             for name, (attach, detach) in _SCHEDULERS.items():
-                samples["attach"][name].append(_timed(guest, attach))
+                samples["attach"][name].append(timed(guest, attach))
                 hogs = start(guest, "load spin 2")
                 delays = map(int, guest.run(f"latency 2; kill {hogs}").split())
                 samples["p99 delay"][name].append(quantiles(delays, n=100)[-1] / 1000)
-                samples["detach"][name].append(_timed(guest, detach))
+                samples["detach"][name].append(timed(guest, detach))
         for what in ("p99 delay", "attach", "detach"):
             if what != "p99 delay":
                 del samples[what]["built-in"]

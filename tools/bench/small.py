@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """A fix to one function: as a small module, beside a whole one, and beside a livepatch."""
 
-import time
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +10,7 @@ from ..testing.measure import Module, make_cgroups, start
 from ..testing.vm.guest import Guest
 from ..testing.vm.machine import COUNTING, Machine
 from .context import Bench
-from .figures import Figure, interleaved, time_unit
+from .figures import Figure, instructions_each_second, interleaved, time_unit, timed
 from .swap import SLEEPERS, baseline, end, pauses, threads
 
 ROUNDS = 6
@@ -68,12 +67,11 @@ def watchdog(bench: Bench) -> Iterator[Figure]:
     ) as guest:
         make_cgroups(guest, "load")
         Module(guest, "fix").load("watchdog=1")
-        watcher = Path(guest.run("grep -slx plugsched/watch /proc/[0-9]*/comm || true")).parent
-        ran = f"cut -d' ' -f1 {watcher}/schedstat"
+        comm = guest.run("grep -slx plugsched/watch /proc/[0-9]*/comm || true")
+        watcher = int(Path(comm).parent.name)
         for name, count in (("idle", 1), (f"{SLEEPERS} sleeping", SLEEPERS)):
             threads(guest, "sleep", count)
-            before, after = map(int, guest.run(f"{ran}; sleep 20; {ran}").split())
-            yield Figure(name, (after - before) / 20, "instructions/s")
+            yield Figure(name, instructions_each_second(guest, watcher), "instructions/s")
 
 
 def _until_in_force(guest: Guest, name: str) -> Iterator[Figure]:
@@ -85,9 +83,7 @@ def _until_in_force(guest: Guest, name: str) -> Iterator[Figure]:
     samples: dict[str, list[float]] = defaultdict(list)
     for _ in range(ROUNDS + 1):
         for way, (on, off) in ways.items():
-            started = time.monotonic()
-            guest.run(on)
-            samples[way].append(1000 * (time.monotonic() - started))
+            samples[way].append(timed(guest, on))
             guest.run(f"{off}; usleep 300000")
     unit = time_unit(guest, "ms")
     theirs, ours = (Figure.median_of(f"{name}, {way}", s[1:], unit) for way, s in samples.items())

@@ -16,7 +16,7 @@ from ..testing.measure import (
 from ..testing.vm.guest import Guest
 from ..testing.vm.machine import COUNTING, ONE_CORE, TWO_CORES
 from .context import Bench
-from .figures import Figure, time_unit
+from .figures import Figure, instructions_each_second, time_unit
 
 ROUNDS = 6
 # What the selftests log: a test's name, what is read from it, and the pattern for that.
@@ -91,8 +91,7 @@ def policy(bench: Bench) -> Iterator[Figure]:
         auditor = start(guest, "schedaudit --expect 'pods/*' --prometheus /tmp/audit.prom")
         wait_until(guest, "[ -e /tmp/audit.prom ]")
         found["audited"] = _counts(guest, "pods/0")
-        ran = f"cut -d' ' -f1 /proc/{auditor}/schedstat"
-        before, after = map(int, guest.run(f"{ran}; sleep 20; {ran}", timeout=900).split())
+        idle = instructions_each_second(guest, auditor)
         memory = int(
             guest.run(f"awk '/^VmRSS/ {{ print $2 }}' /proc/{auditor}/status; kill {auditor}")
         )
@@ -105,5 +104,5 @@ def policy(bench: Bench) -> Iterator[Figure]:
             Figure(f"{kind}, {name}", own[kind], "instructions") for name, own in found.items()
         )
         yield from (alone, audited, crowded, audited.over(alone), crowded.over(alone, at_most=1.02))
-    yield Figure("schedaudit on an idle host", (after - before) / 20, "instructions/s")
+    yield Figure("schedaudit on an idle host", idle, "instructions/s")
     yield Figure("its memory", memory / 1024, "MiB")
