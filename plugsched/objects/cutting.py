@@ -2,7 +2,7 @@
 """Cut compiled units into atoms."""
 
 import re
-from bisect import bisect_right
+from bisect import bisect_right, insort
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -227,7 +227,8 @@ class _Unit:
             nothing = self._atom(Kind.CODE, self.arch.replacements, b"")
             note.refs[1] = note.refs[1]._replace(target=nothing, addend=0)
         if isinstance(code := note.refs[0].target, Atom):
-            code.notes.append(note)
+            # The order of the tables in a file depends on which function uses each first.
+            insort(code.notes, note, key=lambda entry: entry.section)
         else:
             self.program.registrations[note.section, code.name] += 1
 

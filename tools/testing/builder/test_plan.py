@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """What stays in vmlinux, what an edit changes, and what the module then holds."""
 
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -12,6 +13,7 @@ from plugsched.kernel.profile import Rule
 from plugsched.objects.atoms import Key
 from tools.testing import edits
 from tools.testing import toy as toys
+from tools.testing.edits import Source
 
 
 def names(keys):
@@ -149,3 +151,15 @@ def test_a_branch_into_retired_code_is_found(boundary):
     check(jump=9)
     with pytest.raises(Error, match=r"system_call\(\) branches into wake_up_process"):
         check(jump=None)
+
+
+def test_the_order_of_the_tables_in_an_object_changes_no_function(tmp_path):
+    def noted(table):
+        return f'asm volatile("1: nop; .pushsection {table},\\"a\\"; .long 1b - .; .popsection");'
+
+    tree = shutil.copytree(toys.LINUX, tmp_path / "linux")
+    both = noted(".discard.first") + noted(".smp_locks")
+    Source(tree / "kernel/sched").start_with("fair.c", "nobody_calls_this", both)
+    other = toys.Toy.create(tmp_path / "work", toys.link(tree))
+    module = other.build(lambda s: s.start_with("fair.c", "set_quota", noted(".smp_locks")))
+    assert module.changed == {"set_quota"}
