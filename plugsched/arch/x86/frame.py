@@ -3,6 +3,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from iced_x86 import (
     Decoder,
@@ -18,12 +19,18 @@ from iced_x86 import (
 
 from plugsched.arch.interface import Code, Frame
 
+if TYPE_CHECKING:
+    from iced_x86._iced_x86_py import Register as Register_
+
 SWITCH, FINISH = "__switch_to_asm", "finish_task_switch"
 _CANARIES = ("%gs:0x28", "%gs:__ref_stack_chk_guard(%rip)", "%gs:__stack_chk_guard(%rip)")
 _CONSTANT = re.compile(r"mov \$(\w+),%\w+")
 # CONFIG_ZERO_CALL_USED_REGS clears these before a return.
 _CLEARING = re.compile(r"xor (%e[acd]x|%e[sd]i|%r(8|9|10|11)d),\1")
 _KEPT = {Register.RBX, Register.RBP, Register.RSP, *range(Register.R12, Register.R15 + 1)}
+# The tracepoint's argument says that there was a switch. GCC may have kept that in a register.
+_FLAG = re.compile(r"(?:mov|movzbl) %\w+,%esi")
+_SWITCHED = "true"
 _SAVED = ("%rbx", "%rbp", "%r12", "%r13", "%r14", "%r15")
 # GCC negates 128, because -128 fits in a byte.
 _PLAINER = {
@@ -35,10 +42,11 @@ _PLAINER = {
 class _Code:
     """A cursor that follows jumps, and shows instructions as the GNU assembler takes them."""
 
-    def __init__(self, function: Code, offset: int) -> None:
+    def __init__(self, function: Code, offset: int, flags: "set[Register_] | None" = None) -> None:
         self.function, self.offset = function, offset
         self.formatter = Formatter(FormatterSyntax.GAS)
         self.formatter.uppercase_hex = False
+        self.flags = set() if flags is None else flags  # the registers that hold _FLAG's value
 
     def _decode(self) -> tuple[Instruction, str | None]:
         window = self.function.data[self.offset : self.offset + 15]
@@ -95,26 +103,42 @@ class _Code:
             name, side = self.function.events[self.offset]
             self.take()
             self.peek()
-            if _Code(self.function, side).rejoins(self.offset, frozenset(known)):
-                return f"{name}({', '.join(constants)})"
+            if _Code(self.function, side, self.flags).rejoins(self.offset, frozenset(known)):
+                self.take_rcu_check()
+                return f"{name}({_SWITCHED if self.flags else ', '.join(constants)})"
         self.offset = start
         return ""
+
+    def take_rcu_check(self) -> None:
+        """With lockdep a tracepoint checks, on a CPU that is online, that RCU is watching."""
+        start = self.offset
+        if self.take().startswith("mov %gs:") and self.peek().startswith("bt "):
+            is_online = self._decode()[1] == "__cpu_online_mask"
+            self.take()
+            is_branch = self.peek().startswith("jb ")
+            side = _Code(self.function, self._decode()[0].near_branch_target)
+            self.take()
+            self.peek()
+            is_check = is_online and is_branch and side.peek() == "call rcu_is_watching"
+            if is_check and side.rejoins(self.offset, frozenset()):
+                return
+        self.offset = start
 
     def rejoins(self, end: int, known: frozenset[int], steps: int = 64) -> bool:
         """Whether every way leads to `end`, and uses nothing that the upper half has left behind.
 
         Of the registers that outlive the switch, only those in `known` have been set since.
+        One more may be passed on as the tracepoint's argument, and is added to the flags.
         """
         for left in reversed(range(steps)):
-            self.peek()
+            text = self.peek()
             if self.offset == end:
                 return True
             instruction, symbol = self._decode()
             self.offset, flow = instruction.next_ip, instruction.flow_control
             if flow == FlowControl.CONDITIONAL_BRANCH and symbol is None:
-                if not _Code(self.function, instruction.near_branch_target).rejoins(
-                    end, known, left
-                ):
+                other = _Code(self.function, instruction.near_branch_target, self.flags)
+                if not other.rejoins(end, known, left):
                     return False
             elif flow == FlowControl.NEXT:
                 uses = InstructionInfoFactory().info(instruction).used_registers()
@@ -128,10 +152,13 @@ class _Code:
                     for use in uses
                     if use.access != OpAccess.WRITE
                 }
-                if not known.issuperset(read & _KEPT) or Register.RSP in written:
+                inherited = {register for register in read & _KEPT if register not in known}
+                if _FLAG.fullmatch(text) and inherited.isdisjoint((Register.RBP, Register.RSP)):
+                    self.flags |= inherited
+                elif inherited or Register.RSP in written:
                     return False
                 known |= written
-            elif flow != FlowControl.CALL:
+            elif flow != FlowControl.CALL and text != "ud2":  # a warning goes on
                 return False
         return False
 
@@ -144,6 +171,7 @@ class _LowerHalf:
     canary: str | None  # its slot in the frame
     release: str | None  # the instruction that frees the locals
     pops: tuple[str, ...]
+    flags: tuple[str, ...]  # the registers that have to say that there was a switch
 
 
 def _lower_half(function: Code, switch: int) -> _LowerHalf | str:
@@ -172,7 +200,8 @@ def _lower_half(function: Code, switch: int) -> _LowerHalf | str:
     if code.peek() != "ret":
         return code.peek()
     slot = canary and f"{canary})"
-    return _LowerHalf(switch - function.start, event, guard, slot, release, tuple(pops))
+    flags = tuple(map(code.formatter.format_register, sorted(code.flags)))
+    return _LowerHalf(switch - function.start, event, guard, slot, release, tuple(pops), flags)
 
 
 def _prologue(function: Code) -> list[str]:
@@ -188,7 +217,10 @@ def lower_half_problem(schedule: Code, switch: int, event: str = "") -> str | No
     half = _lower_half(schedule, switch)
     if isinstance(half, str):
         return half
-    return None if half.event == event else half.event or f"no {event}"
+    # One build may have as a constant what the other has in a register.
+    names, _, arguments = zip(*(text.partition("(") for text in (half.event, event)), strict=True)
+    is_alike = names[0] == names[1] and f"{_SWITCHED})" in arguments
+    return None if half.event == event or is_alike else half.event or f"no {event}"
 
 
 def decode(schedule: Code, switch: int) -> Frame | str:
@@ -198,7 +230,8 @@ def decode(schedule: Code, switch: int) -> Frame | str:
     if not _builds(prologue, half):
         return f"it builds its frame with '{'; '.join(prologue)}'"
     canary = (f"mov {half.guard},%rax", f"mov %rax,{half.canary}") if half.canary else ()
-    return Frame((*prologue, *canary), half.switch, half.event)
+    flags = (f"mov $1,{register}" for register in half.flags)
+    return Frame((*prologue, *canary, *flags), half.switch, half.event)
 
 
 def _builds(prologue: list[str], half: _LowerHalf) -> bool:
@@ -207,6 +240,8 @@ def _builds(prologue: list[str], half: _LowerHalf) -> bool:
     has_pointer = prologue[:2] == ["push %rbp", "mov %rsp,%rbp"]
     rest = prologue[:1] + prologue[2:] if has_pointer else prologue
     if rest[: len(pushes)] != pushes or not set(half.pops) <= set(_SAVED):
+        return False
+    if not set(half.flags) <= set(half.pops):
         return False
     if not has_pointer and "%rbp" in f"{half.canary}{half.release}":
         return False

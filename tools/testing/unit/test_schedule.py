@@ -114,6 +114,28 @@ def test_a_tracepoint_after_the_switch_must_stay_as_it_is(assemble):
             check(*edit)
 
 
+def test_the_stub_sets_a_register_that_holds_the_tracepoints_argument(assemble):
+    kept = assemble(PROLOGUE, traced("mov %ebx,%esi; call probe; jmp 1b"), EVENT)
+    frame = schedule.frame(kept)
+    assert frame.prologue == (*FRAME, "mov $1,%rbx")
+    schedule.check_edit({SCHEDULE: assemble(PROLOGUE, traced(), EVENT)}, SCHEDULE, frame.event)
+    with pytest.raises(Error, match="cannot be split"):
+        schedule.frame(assemble(PROLOGUE, traced("mov %r13d,%esi; call probe; jmp 1b"), EVENT))
+
+
+def test_lockdeps_check_may_follow_the_tracepoint_but_nothing_like_it(assemble):
+    def frame(mask="__cpu_online_mask", callee="rcu_is_watching"):
+        check = f"1: mov %gs:cpu(%rip),%eax; bt %rax,{mask}(%rip); jb 3f; 2:"
+        warning = f"3: call {callee}; test %al,%al; jne 2b; ud2; jmp 2b"
+        tail = f"{traced().replace('1:', check)}; {warning}"
+        return schedule.frame(assemble(PROLOGUE, tail, EVENT))
+
+    assert frame().prologue == FRAME
+    for other in ({"mask": "my_mask"}, {"callee": "my_function"}):
+        with pytest.raises(Error, match="cannot be split"):
+            frame(**other)
+
+
 @pytest.mark.parametrize(
     ("side", "key"),
     [
