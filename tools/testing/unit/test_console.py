@@ -43,6 +43,7 @@ def test_a_report_is_found_wherever_it_is(before, report, after):
 def test_only_an_int3_that_comes_first_is_the_emulators_fault():
     int3 = "Oops: int3: 0000 [#1] PREEMPT SMP"
     assert is_emulator_fault(console([int3]))
+    assert is_emulator_fault(console([int3.removeprefix("Oops: "), "Kernel panic"]))
     assert not any(is_emulator_fault(console([report, int3])) for report in REPORTS)
 
 

@@ -10,6 +10,7 @@ _REPORT = re.compile(
       | INFO:\ (?:rcu|task\ .*\ blocked|trying\ to\ register|possible)
       | -+\[\ cut\ here\ \]-+ | DEBUG_LOCKS_WARN_ON | turning\ off\ the\ locking
       | psi:\ (?:inconsistent|task\ underflow)
+      | \bint3:\ 0000     # before Linux 6.12, without "Oops"
     )""",
     re.MULTILINE | re.VERBOSE,
 )
@@ -27,4 +28,4 @@ def first_report(console: str, lines: int = 40) -> str | None:
 
 def is_emulator_fault(console: str) -> bool:
     """Multi-threaded QEMU now and then runs a stale int3 while the kernel patches its text."""
-    return "Oops: int3" in (first_report(console, lines=1) or "")
+    return " int3: 0000" in (first_report(console, lines=1) or "")
