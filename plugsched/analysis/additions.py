@@ -89,6 +89,8 @@ def unapplied(plan: Plan) -> Iterator[str]:
         yield f"{new.file(new.variables[key])}: {key.name} stays in its place, and its cache line"
     for name in sorted({found.name for found in exports(plan)} & {k.name for k in plan.added}):
         yield f"{new.file(new.functions[Key('', name)])}: {name}() is not exported to modules"
+    for file, name in sorted({(p.file, p.name) for p in plan.boot_parameters}):
+        yield f"{file}: the boot parameter {name}; a kernel that was given it refuses the module"
 
 
 def _deeds(plan: Plan, key: Key, is_undone: bool) -> Iterator[str]:
@@ -101,7 +103,7 @@ def _deeds(plan: Plan, key: Key, is_undone: bool) -> Iterator[str]:
     )
     yield from (f"sets {name}" for name in stored if name not in own)
 
-    foreign = function.pointees() - plan.private
+    foreign = function.pointees() - plan.private - SERVICES
     has_only_own_data = all(matches(used.name, new.profile.harmless) for used in foreign)
     for callee in function.callees() - plan.private - SERVICES:
         is_own_key = callee.name in new.profile.feature_setters and has_only_own_data
@@ -122,7 +124,8 @@ def lasting_effects(plan: Plan) -> Iterator[str]:
 
 
 def new_fields(plan: Plan, new: Version) -> Iterator[str]:
-    yield from sides.problems(plan.boundary.kernel.program, new, plan.added >= {_SETUP, _TEARDOWN})
+    has_hooks = plan.added >= {_SETUP, _TEARDOWN}
+    yield from sides.problems(plan.boundary.kernel.program, new, has_hooks, plan.timers)
     for unit in new.program.facts.values():
         for name, (file, what) in unit.unsupported.items():
             if name not in plan.without and (name in unit.functions or name in unit.variables):

@@ -4,7 +4,7 @@
 from collections.abc import Set
 from dataclasses import dataclass
 
-from plugsched.analysis import entries, sleep
+from plugsched.analysis import entries, sleep, waiters
 from plugsched.analysis.entries import Entry
 from plugsched.analysis.graph import callers_of, select, spread
 from plugsched.analysis.sleep import SCHEDULE as SCHEDULE
@@ -53,8 +53,8 @@ def _pinned(kernel: Kernel) -> dict[Key, Why]:
             key, Why("sleeping tasks have it on their stacks", (key.name, SCHEDULE.name))
         )
     for key, atom in program.functions.items():
-        waits = [to.name for to in sorted(atom.callees()) if to.name in program.profile.waiting]
-        if waits and atom.unit in program.profile.scope.further_units:
+        waits = waiters.waits_of(program, atom)
+        if waits and not waiters.is_restartable(program, atom):
             pinned.setdefault(key, Why("tasks wait in it without limit", (key.name, waits[0])))
     pinned.pop(SCHEDULE, None)  # only its lower half stays; see schedule.py
     return pinned

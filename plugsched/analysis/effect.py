@@ -3,7 +3,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -100,6 +100,7 @@ class _Judge:
         # What only a function that is left out would call is alive, but not in the module.
         self.effective = (plan.changed.keys() | (plan.added & plan.private)) & self.alive
         self.has_values, self.without = bool(plan.cells or plan.tables), plan.without
+        self.handlers = {parameter.handler for parameter in plan.boot_parameters}
         self.in_headers: dict[str, str] = {}  # changed macros and functions, with their places
         self.lines: dict[str, set[tuple[str, bool]]] = defaultdict(set)  # see Effect
         self.working = _compiled_into(new.program, self.effective)
@@ -124,6 +125,8 @@ class _Judge:
             return None
         if name in self.without:
             return f"{name}() is left out"
+        if name in self.handlers:
+            return f"only boot calls {name}()"
         if name in self._used:
             return f"{name}() compiles to the same code"
         return f"nothing calls {name}() in this kernel's configuration"
@@ -188,11 +191,12 @@ def _elsewhere(judge: _Judge, mentions: Mentions) -> Iterator[str]:
             )
 
 
-def _unapplied(judge: _Judge) -> list[str]:
+def _unapplied(judge: _Judge, same: Sequence[str]) -> list[str]:
     """The parts of the edit that have no effect. It is an error if all are such."""
     old, new = judge.old.source, judge.new.source
     files = sorted(file for file in old.files() | new.files() if old.text(file) != new.text(file))
     parts = [(file, *part) for file in files for part in judge.parts(file)]
+    parts += [(file, 0, _NO_CHANGE) for file in same]
     is_idle = not judge.effective and not judge.has_values
     is_void = is_idle or all(reason == _NOT_COMPILED for _, _, reason in parts)
 
@@ -215,10 +219,19 @@ def _named(program: Program, keys: Iterator[Key]) -> list[str]:
     return sorted({source_name(program.variables[key].name) for key in own})
 
 
-def assess(plan: Plan, old: Version, new: Version, mentions: Mentions = lambda names: {}) -> Effect:
-    """Raises NoEffect if there is an edit and none of it takes effect."""
+def assess(
+    plan: Plan,
+    old: Version,
+    new: Version,
+    mentions: Mentions = lambda names: {},
+    same: Sequence[str] = (),
+) -> Effect:
+    """Raises NoEffect if there is an edit and none of it takes effect.
+
+    `same` are further files that are edited, but compile to the same code.
+    """
     judge, boundary, program = _Judge(plan, old, new), plan.boundary, new.program
-    unapplied = [*_unapplied(judge), *_elsewhere(judge, mentions), *additions.unapplied(plan)]
+    unapplied = [*_unapplied(judge, same), *_elsewhere(judge, mentions), *additions.unapplied(plan)]
 
     recurring = select(program, program.profile.recurring).keys()
     changed = (plan.changed.keys() & judge.effective) - recurring
@@ -245,7 +258,7 @@ def assess(plan: Plan, old: Version, new: Version, mentions: Mentions = lambda n
         new_variables=_named(program, (key for key in added if key in plan.private - tables)),
         gone_variables=_named(old.program, (key for key in removed if key.name not in copied)),
         not_derived=sorted(key.name for key in changed - builders - weighers),
-        sleepers=sorted(key.name for key in running & sleepers.keys()),
+        sleepers=sorted(key.name for key in (running & sleepers.keys()) - plan.waited_in[1]),
         rebuilds_domains=bool(builders),
         reweighs_tasks=bool(weighers),
         lines=dict(judge.lines),

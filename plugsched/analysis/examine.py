@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Take an edit through the analysis, from its objects to a plan that can be carried out."""
 
-from collections.abc import Callable, Set
+from collections.abc import Callable, Sequence, Set
 from dataclasses import replace
 
 from plugsched.analysis import (
@@ -14,6 +14,7 @@ from plugsched.analysis import (
     refusals,
     schedule,
     sides,
+    timers,
 )
 from plugsched.analysis.boundary import SCHEDULE, Boundary
 from plugsched.analysis.differences import VariableUnclear
@@ -33,6 +34,7 @@ def examine(
     without: Set[str] = frozenset(),
     mentions: effect.Mentions = lambda names: {},
     whole: bool = True,
+    same: Sequence[str] = (),
 ) -> Plan:
     """`program` is the edit, compiled. `observe` sees the plan before it is judged.
 
@@ -45,9 +47,10 @@ def examine(
         refusals.check_declarations(old, new)
         doubts = identity.align(old, new)
         tables = extensions.split(old.program, program)
-        idle = sides.only_cleared(old, new, boundary.boot) | extensions.registrars(old, new, tables)
-        idle |= additions.redone(old, new)
-        return plan.make(boundary, program, without, idle, tables), doubts
+        new_timers = timers.find(old, new)
+        idle = sides.only_cleared(old, new, boundary.boot, new_timers)
+        idle |= extensions.registrars(old, new, tables) | additions.redone(old, new)
+        return plan.make(boundary, program, without, idle, tables, new_timers), doubts
 
     lost = identity.optimised_away(old, Version(program, edited))
     result, doubts = planned(program)
@@ -62,4 +65,5 @@ def examine(
     held = (result.redirected | result.private | {SCHEDULE}) & program.functions.keys()
     event = schedule.frame(old.program.functions[SCHEDULE]).event
     schedule.check_edit({key: program.functions[key] for key in held}, SCHEDULE, event)
-    return replace(result, effect=effect.assess(result, old, Version(program, edited), mentions))
+    assessed = effect.assess(result, old, Version(program, edited), mentions, same)
+    return replace(result, effect=assessed)

@@ -10,7 +10,6 @@ from collections.abc import Set
 from dataclasses import replace
 
 from plugsched.analysis import compare, sides, values
-from plugsched.analysis import differences as d
 from plugsched.analysis.graph import callers_of, select, spread
 from plugsched.analysis.plan import Plan
 from plugsched.objects.atoms import Key, Program
@@ -38,8 +37,8 @@ def _common_callers(plan: Plan, differing: Set[Key]) -> set[Key]:
 
 def _differing(plan: Plan) -> set[Key]:
     """Also those whose change is known to do nothing, and those that the module binds anew."""
-    old, new = plan.boundary.kernel.program, plan.program
-    found = {found.key for found in compare.objects(old, new) if isinstance(found, d.CodeChanged)}
+    new = plan.program
+    found = compare.changed_functions(plan.boundary.kernel.program, new)
     rebound = {Key("", name) for name in plan.stand_ins}
     found |= {key for key in plan.redirected if new.functions[key].uses() & rebound}
     return found | plan.changed.keys()

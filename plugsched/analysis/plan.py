@@ -5,11 +5,13 @@ import re
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, field, replace
 
-from plugsched.analysis import compare, initcalls, values
+from plugsched.analysis import compare, initcalls, parameters, values, waiters
 from plugsched.analysis import differences as d
 from plugsched.analysis.boundary import Boundary
 from plugsched.analysis.extensions import Extension
 from plugsched.analysis.graph import callers_of, spread
+from plugsched.analysis.timers import Timer
+from plugsched.objects import holes
 from plugsched.objects.atoms import Key, Program, source_name
 
 HOOK_SIGNATURES = {
@@ -24,6 +26,9 @@ SERVICES = {
     Key("", f"plugsched_{name}")
     for name in ("attach_to_tasks", "attach_to_groups", "task_state", "group_state")
 } | {Key("", f"plugsched_{name}") for name in _FOR_FIELDS}
+# The runtime gives these a value, by the ids of the structs.
+HOLES = {Key("", f"{holes.SYMBOL}{number}"): number for number in range(64)}
+SERVICES |= HOLES.keys()
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,8 @@ class Plan:
     initcalls: list[Key] = field(default_factory=list)
     tables: Sequence[Extension] = ()
     rebuilds_queues: bool = True
+    boot_parameters: Sequence[parameters.Parameter] = ()  # that the host must not have been given
+    timers: Sequence[Timer] = ()
 
     @property
     def stand_ins(self) -> dict[str, str]:
@@ -75,6 +82,7 @@ class Plan:
     def starters(self) -> set[Key]:
         """The new functions that the runtime or a table of vmlinux leads to."""
         methods = {cell.new for cell in self.cells if isinstance(cell.new, Key)}
+        methods |= {timer.callback for timer in self.timers if timer.callback}
         return (HOOKS | methods | set(self.initcalls)) & self.added
 
     @property
@@ -89,6 +97,12 @@ class Plan:
     def retired(self) -> set[Key]:
         """The functions of vmlinux that must not run while the module does."""
         return self.redirected | self.changed.keys() | self.removed
+
+    @property
+    def waited_in(self) -> tuple[set[Key], set[Key]]:
+        """The functions of vmlinux and of the module that a switch moves waiting tasks out of."""
+        old, held = self.boundary.kernel.program, self.redirected | self.private
+        return waiters.among(old, self.retired), waiters.among(self.program, held)
 
     def optimised_away(self) -> set[Key]:
         """Functions that vmlinux still enters, but that the edit let GCC inline, clone or drop."""
@@ -134,9 +148,13 @@ def make(
     without: Set[str] = frozenset(),
     idle: Set[Key] = frozenset(),
     tables: Sequence[Extension] = (),
+    timers: Sequence[Timer] = (),
 ) -> Plan:
     """The changes to the functions in `idle` are known to do nothing."""
     old = boundary.kernel.program
+    boot_parameters = parameters.changed(old, new, without)
+    unused = {key for parameter in boot_parameters for key in parameter.parts}
+    idle = idle | (unused & boundary.boot)
     left_out = {
         key
         for key in old.functions.keys() & new.functions.keys()
@@ -150,7 +168,7 @@ def make(
             case d.RegistrationChanged(_, name):
                 return name not in without
             case d.VariableAdded(key) | d.VariableChanged(key, _):
-                return boot_parameter(new, key) not in without
+                return key not in unused and boot_parameter(new, key) not in without
         return True
 
     differences = list(filter(counts, compare.objects(old, new)))
@@ -189,6 +207,8 @@ def make(
         without=without,
         kept=kept,
         tables=tables,
+        timers=timers,
+        boot_parameters=boot_parameters,
         cells=[cell for key in sorted(variables) for cell in values.cells(old, new, key) or ()],
         initcalls=[key for key in initcalls.added(old, new) if key.name not in without],
     )

@@ -5,9 +5,11 @@ objects/gcc/layouts.h explains pinned structs and their sides.
 """
 
 import re
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 
+from plugsched.analysis import timers
+from plugsched.analysis.timers import Timer
 from plugsched.analysis.versions import Version
 from plugsched.edit import ctext
 from plugsched.objects.atoms import Key, Program
@@ -27,6 +29,11 @@ class Sides:
     def fields(self) -> list[str]:
         own = ((record, name) for record, side in self.records.items() for name in side.fields)
         return [f"{record}.{name}" for record, name in own if "." not in name]
+
+    @property
+    def looked_up(self) -> list[str]:
+        """The structs whose new fields fit no hole."""
+        return [name for name, side in self.records.items() if not side.in_hole]
 
 
 def find(program: Program) -> Sides:
@@ -50,7 +57,7 @@ def _names(program: Program) -> set[str]:
     return {name for side in found for name in side.fields if "." not in name}
 
 
-def _without_clearing(body: tuple[str, ...], fields: Set[str]) -> str:
+def _without_clearing(body: tuple[str, ...], fields: Set[str], more: Sequence[str]) -> str:
     """The text of a function, less the statements that give a new field its starting state."""
     place = rf"(?:\w+ (?:->|\.) )+(?:{'|'.join(fields)})(?: \. \w+)*"
     zero = r"(?:0[uUlL]*|NULL|false|RB_ROOT(?:_CACHED)?)"
@@ -58,11 +65,17 @@ def _without_clearing(body: tuple[str, ...], fields: Set[str]) -> str:
         rf"{place} = {zero}",
         rf"INIT_H?LIST_HEAD \( & {place} \)",
         rf"atomic\w*_set \( & {place} , 0 \)",
+        *more,
     )
-    return re.sub(rf"(?<=[;{{}}\n]) (?:{'|'.join(forms)}) ;", "", " ".join(body))
+    text = timers.spelt_out(body)
+    for form in forms:
+        text = re.sub(rf"(?<=[;{{}}\n]) {form} ;", "", text)
+    return text
 
 
-def only_cleared(old: Version, new: Version, boot: Set[Key]) -> set[Key]:
+def only_cleared(
+    old: Version, new: Version, boot: Set[Key], new_timers: Sequence[Timer] = ()
+) -> set[Key]:
     """The boot functions to which the edit adds nothing but what the runtime does anyway."""
     fields = _names(new.program)
     before, after = (
@@ -71,17 +84,24 @@ def only_cleared(old: Version, new: Version, boot: Set[Key]) -> set[Key]:
     )
     macros = {name for name, _ in before ^ after}
 
+    if not fields:
+        return set()
+    forms = [form for t in new_timers if t.callback for form in timers.statements(t.name)]
+    added = new.definitions.keys() - old.definitions.keys()
+    helpers = {name for name in added if _without_clearing(new.body(name), fields, forms) == "{ }"}
+    forms += [rf"{name} \( [\w&>., -]*\)" for name in helpers]
+
     def is_only_cleared(key: Key) -> bool:
         names = {n for v in (old, new) for n in v.program.made_from(v.program.functions[key])}
-        bodies = [(old.body(name), new.body(name)) for name in names]
+        bodies = [(old.body(name), new.body(name)) for name in names - helpers]
         edited = [(was, now) for was, now in bodies if was != now]
         return (
             bool(edited)
             and all(macros.isdisjoint(now) for _, now in bodies)
-            and all(" ".join(was) == _without_clearing(now, fields) for was, now in edited)
+            and all(timers.spelt_out(a) == _without_clearing(b, fields, forms) for a, b in edited)
         )
 
-    return set(filter(is_only_cleared, boot & new.program.functions.keys())) if fields else set()
+    return set(filter(is_only_cleared, boot & new.program.functions.keys()))
 
 
 def _offsets(new: Version, fields: Set[str]) -> Iterator[str]:
@@ -117,7 +137,9 @@ def _strays(old: Program, new: Program) -> Iterator[str]:
                 yield f"{record.file}: struct {name} gains a member that has new fields, {remedy}"
 
 
-def problems(old: Program, new: Version, has_hooks: bool) -> Iterator[str]:
+def problems(
+    old: Program, new: Version, has_hooks: bool, new_timers: Sequence[Timer] = ()
+) -> Iterator[str]:
     """`has_hooks` says whether the edit has both a setup and a teardown."""
     program = new.program
     yield from _strays(old, program)
@@ -129,7 +151,9 @@ def problems(old: Program, new: Version, has_hooks: bool) -> Iterator[str]:
             yield f"{where} has other new fields in some files than in others. Define it one way."
         if side.size > MAX_BYTES:
             yield f"{where} has {side.size} bytes of new fields, over {MAX_BYTES}. Use a pointer."
-        if not has_hooks and (armed := [kind for kind in _ARMED if kind in side.members]):
+        known = {(timers.KIND, t.offset) for t in new_timers if t.callback and t.side == side.id}
+        armed = [k for k in _ARMED for at in side.members.get(k, ()) if (k, at) not in known]
+        if armed and not has_hooks:
             yield (
                 f"{where} has a new {armed[0]}, which is all zeroes in the objects that exist at "
                 "the switch. Initialise those in plugsched_setup(), and cancel all in "

@@ -92,6 +92,7 @@ def analyse(
     options: Mapping[str, str] = MappingProxyType({}),
     without: Set[str] = frozenset(),
     whole: bool = True,
+    same: Sequence[str] = (),
 ) -> Plan:
     """Compile the source in `stage`, and plan its module or refuse it."""
     target, baseline = workspace.target, workspace.baseline
@@ -119,6 +120,7 @@ def analyse(
             without=without,
             mentions=workspace.linux.mentions,
             whole=whole,
+            same=same,
         )
 
 
@@ -152,7 +154,12 @@ def prepare(
         widened = widen.widen(workspace, stage, stage / "unedited", touched, choices.config)
         problems += widened.problems
         planned = analyse(
-            widened.workspace, stage, widened.options, choices.functions, choices.whole
+            widened.workspace,
+            stage,
+            widened.options,
+            choices.functions,
+            choices.whole,
+            widened.same,
         )
     except Refusal as refusal:
         problems += refusal.problems
@@ -180,14 +187,16 @@ def build(
     target, choices = workspace.target, choices or Choices()
     with _uncollected(), _stage(keep_tmp) as stage:
         planned, subjects = prepare(workspace, stage, patches, choices, intake)
-        with host.step(f"Linking {name}"):
+        with host.step(f"Linking {name}"), ThreadPoolExecutor() as pool:
+            # The link mostly waits for Kbuild.
+            commands = pool.submit(workspace.write_compile_commands)
             module, extracted = stage / "module", extract.extract(planned, target.reserved)
             places = workspace.baseline, stage / "link"
             linked = link.link(target, planned, extracted, *places, name, subjects, choices.notes())
             module.write_bytes(linked)
+            commands.result()
         if signature:
             sign.sign(target, module, *signature)
         known.remember(workspace.build_id, target.kbuild)
         host.write_atomically(output, module.read_bytes())
-    workspace.write_compile_commands()
     return planned

@@ -2,15 +2,21 @@
 """Widen the scope to the files elsewhere in Linux that an edit touches."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from plugsched.analysis import compare, verify
 from plugsched.author.workspace import Workspace
+from plugsched.base import host
+from plugsched.base.errors import Error
 from plugsched.edit import kconfig
 from plugsched.edit.linux import TOP_DIRECTORIES
 from plugsched.kernel.profile import matches
 from plugsched.kernel.vmlinux import Vmlinux
+from plugsched.objects import collect, cutting
+
+_FENCED = "its code may run while the CPUs are stopped for the switch, or is not known not to"
 
 
 @dataclass(frozen=True)
@@ -18,6 +24,7 @@ class Widened:
     workspace: Workspace  # whose target and baseline have those files too
     options: dict[str, str]  # new ones of Kconfig
     problems: list[str]
+    same: Sequence[str] = ()  # files that could not be replaced, but compile to the same code
 
 
 def _content(path: Path) -> bytes | None:
@@ -48,12 +55,40 @@ def _problem(workspace: Workspace, stage: Path, file: str) -> str | None:
     elif not workspace.linux.has(file):
         return f"{file}: a new C file is built only in {profile.scope}. Move it there."
     elif not matches(file, profile.further_units) or matches(file, profile.never_units):
-        why = "its code may run while the CPUs are stopped for the switch, or is not known not to"
+        why = _FENCED
     elif not Vmlinux(workspace.target.vmlinux).was_built_from(file):
         why = "it is not a part of this vmlinux, but a module's or left out by the configuration"
     else:
         return None
     return f"{file}: {why}. Leave it out with --without {file}."
+
+
+def _copy_with(workspace: Workspace, source: Path, copy: Path, file: str) -> None:
+    for top in (top for top in TOP_DIRECTORIES if (source / top).is_dir()):
+        shutil.copytree(source / top, copy / top)
+    for name in (file, str(Path(file).with_name("Makefile"))):
+        workspace.linux.supply(name, copy)
+    workspace.linux.supply_neighbours([file], copy)
+
+
+def _compiles_alike(
+    workspace: Workspace, stage: Path, file: str, options: Mapping[str, str]
+) -> bool:
+    """The Makefiles above its own may add flags, so its unedited code has to be vmlinux's."""
+    vmlinux = Vmlinux(workspace.target.vmlinux)
+    if not vmlinux.was_built_from(file):
+        return False
+    target = replace(workspace.target, files=(*workspace.target.files, file))
+    with host.scratch() as before, host.scratch() as after, host.step(f"Comparing {file}"):
+        try:
+            _copy_with(workspace, workspace.baseline, before, file)
+            _copy_with(workspace, stage, after, file)
+            units = collect.compiled_apart(target, file, before, after, options)
+            old, new = (cutting.load([unit], target.profile) for unit in units)
+            verify.verify(verify.locate(old, vmlinux))
+        except Error:
+            return False
+        return not compare.objects(old, new) and not any(compare.types(old, new))
 
 
 def widen(
@@ -77,4 +112,6 @@ def widen(
         for root in (baseline, stage):
             workspace.linux.supply_neighbours(files, root)
         workspace = replace(workspace, target=replace(target, files=files), widened=baseline)
-    return Widened(workspace, options, list(problems.values()))
+    fenced = (file for file, problem in problems.items() if _FENCED in problem)
+    same = [file for file in fenced if _compiles_alike(workspace, stage, file, options)]
+    return Widened(workspace, options, [problems[f] for f in problems if f not in same], same)

@@ -30,8 +30,8 @@ from plugsched.kernel.profile import KNOWN
 from plugsched.operate import modfile
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
-# These replace parts of EEVDF as it is in one series. The others build on all.
-_ONLY_FOR = {"bvt": ("6.12",), "tiny": ("6.12",)}
+# In the flat queue of 7.3 a group has no virtual time to borrow against.
+_NOT_FOR = {"bvt": ("7.3",)}
 
 _PATH = PathType()
 _OUTPUT = PathType(is_replaced=True)
@@ -205,11 +205,15 @@ def build(
             [t.table for t in plan.tables],
         ),
         ("New values, which are written at each switch", {cell.variable for cell in plan.cells}),
+        ("Functions whose waits each switch interrupts, as SIGSTOP would", plan.waited_in[1]),
     ):
         if keys:
             print_names(title, (key.name for key in keys))
-    if fields := sides.find(plan.program).fields:
-        print_names("New fields, which start as zero", fields)
+    grown = sides.find(plan.program)
+    if grown.fields:
+        print_names("New fields, which start as zero", grown.fields)
+    if grown.looked_up:
+        print_names("Structs whose new fields fit no hole, and cost a lookup", grown.looked_up)
     _show_effect(plan.effect)
     if not plan.rebuilds_queues:
         print("The edit does not reach the run queues, so a switch leaves them alone.")
@@ -318,7 +322,8 @@ def examples(name: str | None) -> None:
         for stem, path in found.items():
             patch = min(path.glob("*.patch")) if path.is_dir() else path
             subject = mails.split(patch.read_bytes())[0].subject
-            print(f"{stem:10}{subject} (Linux {', '.join(_ONLY_FOR.get(stem, KNOWN))})")
+            series = (name for name in KNOWN if name not in _NOT_FOR.get(stem, ()))
+            print(f"{stem:10}{subject} (Linux {', '.join(series)})")
     elif name in found:
         print(found[name])
     else:

@@ -2,13 +2,13 @@
 """Lay out the module's atoms as one object, and point all else at vmlinux."""
 
 from collections import defaultdict
-from collections.abc import Set
+from collections.abc import Iterator, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from plugsched.analysis import entries, schedule, values
 from plugsched.analysis.boundary import SCHEDULE
-from plugsched.analysis.plan import HOOKS, SERVICES, Plan
+from plugsched.analysis.plan import HOLES, HOOKS, SERVICES, Plan
 from plugsched.base import elf
 from plugsched.base.errors import Error
 from plugsched.emit import dwarf
@@ -40,6 +40,15 @@ class Constant(NamedTuple):
     size: int
 
 
+class HoleUse(NamedTuple):
+    """An operand that is to be the offset of a struct's new fields, plus the addend."""
+
+    operand: int  # from TEXT
+    size: int
+    side: int  # its id
+    addend: int
+
+
 @dataclass(frozen=True)
 class Extracted:
     content: bytes
@@ -49,6 +58,8 @@ class Extracted:
     constants: list[Constant] = field(default_factory=list)
     percpu_pointers: int = 0
     published: dict[Key, str] = field(default_factory=dict)  # the symbols that tables.py may name
+    waits: list[tuple[int, int]] = field(default_factory=list)  # offset from TEXT, and size
+    hole_uses: list[HoleUse] = field(default_factory=list)
 
 
 @dataclass
@@ -164,6 +175,18 @@ class _Object:
         size = self.arch.width(self.arch.pointer) if kind == "ptr" else 1
         return Constant(start + note.refs[0].addend, variable, size)
 
+    def hole_uses(self) -> Iterator[HoleUse]:
+        for atom, (section, base) in self.layout.places.items():
+            for offset, kind, target, addend in atom.refs:
+                if not isinstance(target, Key) or target not in HOLES:
+                    continue
+                if section != ".text" or self.arch.is_relative(kind):
+                    raise Error(
+                        f"{atom.name or atom.unit} hands a new field to assembly that the kernel "
+                        "rewrites. Copy the field to a local variable first."
+                    )
+                yield HoleUse(base + offset, self.arch.width(kind), HOLES[target], addend)
+
     def place(self, key: Key) -> None:
         atom = self.atoms[key]
         # A redirected function is traced in vmlinux, and entered past its own ftrace site.
@@ -238,7 +261,7 @@ class _Object:
         resolved = defaultdict(list)
         for atom, (section, base) in self.layout.places.items():
             for ref in atom.refs if section != PERCPU else ():
-                if (atom, ref.offset) not in self.untraced:
+                if (atom, ref.offset) not in self.untraced and ref.target not in HOLES:
                     resolved[section].append(
                         (base + ref.offset, ref.type, *self.resolve(atom, ref))
                     )
@@ -257,7 +280,7 @@ class _Object:
             section, base = self.layout.places[atom]
             own = atom.symbol._replace(name=name, section=index[section], bind=bind)
             symbols.append(own._replace(value=base + atom.start))
-        services = sorted(key.name for key in SERVICES)
+        services = sorted(key.name for key in SERVICES - HOLES.keys())
         stand_ins = self.diverted | self.profile.undone | self.stand_ins
         runtime = (*stand_ins.values(), *services)
         symbols += [elf.Symbol(name, bind=elf.STB_GLOBAL) for name in (*self.imports, *runtime)]
@@ -297,4 +320,7 @@ def extract(plan: Plan, reserved: Set[str] = frozenset()) -> Extracted:
     }
     constants = [built.constant(note) for note in built.placeholders]
     text_size = len(built.layout.data[".text"])
-    return Extracted(content, text_size, targets, built.imports, constants, pointers, published)
+    waiting = (part for key in sorted(plan.waited_in[1]) for part in built.atoms[key].parts())
+    waits = [(built.layout.places[p][1], len(p.data)) for p in waiting if p.section == ".text"]
+    tables = constants, pointers, published, waits, list(built.hole_uses())
+    return Extracted(content, text_size, targets, built.imports, *tables)

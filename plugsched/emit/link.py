@@ -17,7 +17,7 @@ from plugsched.kernel.target import Target
 from plugsched.objects.collect import RUNTIME, compiled, kernel_key
 
 _VMLINUX_SCHEDULE = "vmlinux.__schedule"
-_COMMON = sorted(path.stem for path in RUNTIME.glob("*.c"))
+_COMMON = "common.compiled"
 
 
 def _stage_runtime(baseline: Path, stage: Path, name: str) -> Path:
@@ -26,10 +26,7 @@ def _stage_runtime(baseline: Path, stage: Path, name: str) -> Path:
     runtime = stage / "runtime"
     shutil.copytree(RUNTIME, runtime, copy_function=shutil.copyfile)
     runtime.chmod(0o755)
-    (stage / "Kbuild").write_text(
-        f"plugsched-name := {name}\nplugsched-common := {' '.join(_COMMON)}\n"
-        "include $(src)/runtime/Kbuild\n"
-    )
+    (stage / "Kbuild").write_text(f"plugsched-name := {name}\ninclude $(src)/runtime/Kbuild\n")
     return runtime
 
 
@@ -40,20 +37,22 @@ def _require_objtools_approval(warnings: str) -> None:
         raise Error(f"objtool rejects the module. Rework the code that it names:\n{shown}")
 
 
-def _common_objects(target: Target, baseline: Path) -> Path:
+def _common_object(target: Target, baseline: Path) -> Path:
+    """The runtime's files are one unit, as nearly all the time goes into the kernel's headers."""
+
     def fill(new: Path) -> None:
         with host.scratch() as stage:
-            _stage_runtime(baseline, stage, "plugsched")
-            goals = [f"runtime/{name}.o" for name in _COMMON]
+            runtime = _stage_runtime(baseline, stage, "plugsched")
+            files = ("internals.h", *sorted(path.name for path in RUNTIME.glob("*.c")))
+            (runtime / "common.c").write_text("".join(f'#include "{name}"\n' for name in files))
             failure = f"The runtime does not compile for {target.release}."
-            _require_objtools_approval(target.make(stage, *goals, failure=failure))
-            for goal in goals:
-                (stage / goal).rename(new / Path(goal).with_suffix(".compiled").name)
+            _require_objtools_approval(target.make(stage, "runtime/common.o", failure=failure))
+            (runtime / "common.o").rename(new / _COMMON)
 
     # The place of the unedited objects stands for the source and the kernel's headers.
     unedited = str(compiled(target, baseline)[0])
     key = host.digest(kernel_key(target), unedited, host.tree_digest(RUNTIME))
-    return host.cached(host.cache("runtime") / key, fill)
+    return host.cached(host.cache("runtime") / key, fill) / _COMMON
 
 
 def _check_percpu(target: Target, module: Path) -> None:
@@ -87,9 +86,7 @@ def link(
     bodies = reach.retired_bodies(plan)
     reach.check(kernel.vmlinux, bodies)
 
-    for common in _common_objects(target, baseline).iterdir():
-        shutil.copy(common, runtime)
-        (runtime / f"{common.stem}.c").unlink()
+    shutil.copy(_common_object(target, baseline), runtime)
     (runtime / "scheduler.extracted").write_bytes(extracted.content)
     exports = target.namespaces
     namespaces = {exports[name] for name in extracted.imports if exports.get(name)}

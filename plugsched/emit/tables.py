@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """Write the source that tells the runtime about one kernel and one edit.
 
-Of the user's text only names and patch subjects get here, each through _string().
+Of the user's text only names and patch subjects get here, each through _string(), and a
+timer's constants, which timers.py has matched.
 """
 
 import re
@@ -11,9 +12,11 @@ from plugsched.analysis import sides, values
 from plugsched.analysis.boundary import SCHEDULE
 from plugsched.analysis.plan import Plan
 from plugsched.analysis.reach import Body
+from plugsched.analysis.timers import Timer
 from plugsched.arch.interface import Frame
 from plugsched.base.errors import Error, printable
 from plugsched.emit.extract import TEXT, Extracted
+from plugsched.objects import holes
 from plugsched.objects.atoms import Key
 
 
@@ -90,16 +93,27 @@ def _values(plan: Plan, published: dict[Key, str]) -> Iterator[str]:
         yield f"void *const plugsched_feature_{role} = {address};"
 
 
-def _sides(plan: Plan) -> Iterator[str]:
-    found = sides.find(plan.program)
+def _sides(plan: Plan, extracted: Extracted) -> Iterator[str]:
+    found, units = sides.find(plan.program), plan.boundary.kernel.program.facts.values()
+    layouts = {name: record for unit in units for name, record in unit.records.items()}
+    banks = {s.id: holes.banks(layouts[name]) for name, s in found.records.items() if s.in_hole}
     by_id = {side.id: side for side in found.records.values()}
     rows = []
     for number in range(max(by_id, default=-1) + 1):
         side = by_id.get(number)
         lists = side.members.get("list_head", []) if side else []
         shape = f"{side.size}, {side.align}" if side else "0, 1"
-        rows.append(f"{shape}, {len(lists)}, (const u32[]){{ {', '.join(map(str, lists))} }}")
+        row = f"{shape}, {len(lists)}, (const u32[]){{ {', '.join(map(str, lists))} }}"
+        own = banks.get(number)
+        rows.append(f"{row}, true, {{ {own.offsets[0]}, {own.offsets[1]} }}" if own else row)
     yield _array("shape", "shapes", rows)
+    yield _array("hole_use", "hole_uses", [", ".join(map(str, use)) for use in extracted.hole_uses])
+
+    def timer_row(timer: Timer) -> str:
+        callback = extracted.published[timer.callback] if timer.callback else "NULL"
+        return f"{timer.side}, {timer.offset}, {callback}, {timer.clock}, {timer.mode}"
+
+    yield _array("timer", "timers", list(map(timer_row, plan.timers)))
     parts = ((kind.upper(), *part) for kind, own in found.owners.items() for part in own)
     yield _array(
         "part", "parts", [f"PLUGSCHED_{kind}, {at}, {number}" for kind, at, number in parts]
@@ -144,6 +158,12 @@ def target_source(
         ranges.append(f"{start:#x}, {start + (body.jump or 0):#x}, {body.end - text:#x}, {flags}")
         traps += [f"{address - text:#x}, {size}" for address, size in body.traps()]
 
+    waiting = {p for key in plan.waited_in[0] for p in kernel.program.functions[key].parts()}
+    places = (body.place for body in bodies if body.atom in waiting)
+    waits = [f"_text, {place.value - text:#x}, {place.size}" for place in places]
+    waits += [f"{TEXT}, {at:#x}, {size}" for at, size in extracted.waits]
+    parameters = [f"{_string(p.name)}, {_string(p.handler)}" for p in plan.boot_parameters]
+
     constants = [f"{at:#x}, {of.value - text:#x}, {size}" for at, of, size in extracted.constants]
     build_id = ", ".join(f"{byte:#04x}" for byte in bytes.fromhex(kernel.vmlinux.build_id))
     changed = ",".join(sorted(key.name for key in plan.changed.keys() | plan.removed))
@@ -171,8 +191,10 @@ def target_source(
         f"const bool plugsched_weighs_tasks = {plan.effect.reweighs_tasks:d};",
         *_enumerators(plan, options),
         *_values(plan, extracted.published),
-        *_sides(plan),
+        *_sides(plan, extracted),
         _array("constant", "constants", constants),
+        _array("wait", "waits", waits),
+        _array("parameter", "parameters", parameters),
         _array("site", "sites", sites),
         _array("body", "bodies", ranges),
         _array("range", "labels", labels),

@@ -81,7 +81,7 @@ class Profile:
     replacement_length: int  # the offset of that field in an alternative
     positions_only: tuple[str, ...]  # sections whose data is pointers and a line number
     unread: tuple[str, ...]  # sections that neither a kernel nor its tools act on
-    reported_twice: dict[str, str]  # see the profile of 7.2
+    reported_twice: dict[str, str]  # see the profile of 6.18
     percpu_bytes: int
     percpu_bytes_with: dict[str, int]  # by option
     sections: tuple[Sections, ...]
@@ -116,6 +116,8 @@ class Profile:
     cgroup_files: dict[str, str]  # each table, to the runtime's name for its kind
     undoers: dict[str, str]
     harmless: tuple[str, ...]
+    restartable: tuple[str, ...] = ()  # where tasks wait without limit, but can be moved out
+    owing: tuple[str, ...] = ()  # what a timer must not be kept from calling
 
     @property
     def source_package(self) -> str:

@@ -14,7 +14,7 @@ from plugsched.edit import kconfig
 from plugsched.kernel.profile import Profile
 from plugsched.kernel.scope import Scope
 from plugsched.kernel.target import Target
-from plugsched.objects import facts, toolchain
+from plugsched.objects import facts, holes, toolchain
 
 RUNTIME = Path(__file__).parents[1] / "runtime"
 _INPUTS = "inputs.json"
@@ -26,10 +26,13 @@ def _compile(
     units: Iterable[Path] = (),
     arguments: Iterable[str] = (),
     options: Mapping[str, str] = MappingProxyType({}),
+    scope: Scope | None = None,
 ) -> None:
     """With no `units`, all. `arguments` are for the plugin, and `options` are new in Kconfig."""
-    scope, machine = target.profile.scope, target.profile.machine
+    scope, machine = scope or target.profile.scope, target.profile.machine
     flags = (
+        # GCC spends a tenth of its time on collecting garbage, which changes no output.
+        "--param=ggc-min-heapsize=1048576",
         *("-ffunction-sections", "-fdata-sections", f"-fplugin={toolchain.of(target).plugin}"),
         *(f"-fplugin-arg-facts-{argument}" for argument in (f"scope={stage}/", *arguments)),
         *(("-include", f"{stage}/options.h") if options else ()),
@@ -65,6 +68,9 @@ def _write_layouts(path: Path, profile: Profile, units: Iterable[Path]) -> None:
         if record := records.get(name):
             lines += [f"record {name} {number} {record.size} {record.align}"]
             lines += [f"field {field} {at} {size}" for field, (at, size) in record.fields.items()]
+            # Nothing lists the structs of the topology, so their padding could not be wiped.
+            if name not in profile.topology and (banks := holes.banks(record)):
+                lines += [f"holes {name} {banks.size} {banks.align}"]
     path.write_text("".join(f"{line}\n" for line in lines))
 
 
@@ -135,6 +141,17 @@ def sources(target: Target, source: Path) -> dict[Path, list[str]]:
     by_name = json.loads((directory / _INPUTS).read_text())["sources"]
     units = _units(directory, target.profile.scope)
     return {unit: by_name[str(unit.relative_to(directory))] for unit in units}
+
+
+def compiled_apart(
+    target: Target, file: str, before: Path, after: Path, options: Mapping[str, str]
+) -> tuple[Path, Path]:
+    """The objects of one further file, in two copies of the source that have its Makefile."""
+    unit, scope = Path(file).with_suffix(".o"), Scope(Path(file).parent)
+    _compile(target, before, [unit], scope=scope)
+    _write_layouts(after / "layouts", target.profile, [before / unit])
+    _compile(target, after, [unit], [f"layouts={after}/layouts"], options, scope)
+    return before / unit, after / unit
 
 
 def recompiled(

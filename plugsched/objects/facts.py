@@ -72,6 +72,7 @@ class Side:
     align: int
     fields: dict[str, list[int]]  # as in a Record
     members: dict[str, list[int]]  # by the name of a struct, the offset of each within the side
+    in_hole: bool = False  # it lies in the struct's padding; see holes.py
 
 
 @dataclass(frozen=True)

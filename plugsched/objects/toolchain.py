@@ -29,9 +29,21 @@ def _stamp(program: str) -> str:
     return f"{Path(found).resolve()} {status.st_size} {status.st_mtime_ns}"
 
 
+def _compiler(target: Target) -> list[str]:
+    """Kbuild takes most of a second to say."""
+    inputs = ("Makefile", ".kernelvariables", "include/config/auto.conf")
+    texts = (path.read_bytes() for name in inputs if (path := target.kbuild / name).exists())
+    key = host.digest(str(target.kbuild), *target.variables, *texts)
+
+    def ask(new: Path) -> None:
+        (new / "command").write_text(" ".join(target.compiler()))
+
+    return (host.cached(host.cache("plugin") / key, ask) / "command").read_text().split()
+
+
 @cache
 def of(target: Target) -> Toolchain:
-    compiler = target.compiler()
+    compiler = _compiler(target)
     if not shutil.which(compiler[-1]):
         raise Error(f"{target.release} was built with {compiler[-1]}. Install that compiler.")
 

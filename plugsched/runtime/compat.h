@@ -21,19 +21,28 @@
 
 #define LINUX_SINCE(major, minor)	(KERNEL_VERSION(major, minor, 0) <= LINUX_VERSION_CODE)
 
+#if LINUX_SINCE(7, 3)
+#include <linux/hrtimer_bases.h>
+#endif
+
 /* As scans_symbols in the profile. */
-#define COMPAT_SCANS_SYMBOLS		(!LINUX_SINCE(6, 12))
+#define COMPAT_SCANS_SYMBOLS		(!LINUX_SINCE(6, 6))
 
-#if !LINUX_SINCE(6, 12)
+/* The kernel's own guard for this came in the middle of some stable series. */
+DEFINE_LOCK_GUARD_0(online_cpus, cpus_read_lock(), cpus_read_unlock())
+
+#if !LINUX_SINCE(6, 6)
 #define compat_sysrq_key			int
-
-DEFINE_LOCK_GUARD_0(cpus_read_lock, cpus_read_lock(), cpus_read_unlock())
-
-#define rt_or_dl_task(p)			rt_task(p)
 #define ftrace_regs_get_argument(fregs, n)	regs_get_kernel_argument(&(fregs)->regs, n)
 
 /* A table ends with an empty entry. */
 #define register_sysctl_sz(path, table, ...)	register_sysctl(path, table)
+#else
+#define compat_sysrq_key			u8
+#endif
+
+#if !LINUX_SINCE(6, 12)
+#define rt_or_dl_task(p)			rt_task(p)
 
 /* Later stable releases have gained some of these, so the names are macros. */
 #define list_count_nodes			compat_list_count_nodes
@@ -82,8 +91,6 @@ static inline bool compat_unwind_next_frame(struct unwind_state *state)
 	return true;
 }
 #else
-#define compat_sysrq_key			u8
-
 static inline bool compat_unwind_next_frame(struct unwind_state *state)
 {
 	unwind_next_frame(state);
@@ -104,14 +111,26 @@ static inline u64 compat_custom_slice(struct task_struct *p)
 }
 #endif
 
+/* The mode in which a waker is not preempted by the task that it wakes. */
 #if !LINUX_SINCE(7, 0)
+#define COMPAT_CALM_PREEMPTION		"voluntary"
+#define compat_preemption_is_calm()	preempt_model_voluntary()
+#else
+#define COMPAT_CALM_PREEMPTION		"lazy"
+#define compat_preemption_is_calm()	preempt_model_lazy()
+#endif
+
+#if !LINUX_SINCE(6, 18)
 #define compat_bin_attribute		struct bin_attribute
 #define compat_clone_flags		unsigned long
 #define COMPAT_HAS_FEATURE_KEYS		IS_ENABLED(CONFIG_SCHED_DEBUG)
 
-/* The mode in which a waker is not preempted by the task that it wakes. */
-#define COMPAT_CALM_PREEMPTION		"voluntary"
-#define compat_preemption_is_calm()	preempt_model_voluntary()
+static inline void compat_hrtimer_setup(struct hrtimer *timer, void *callback, clockid_t clock,
+					enum hrtimer_mode mode)
+{
+	hrtimer_init(timer, clock, mode);
+	timer->function = callback;
+}
 
 #define scx_enable_mutex		scx_ops_enable_mutex
 #define scx_enable_state_var		scx_ops_enable_state_var
@@ -131,8 +150,7 @@ static inline void compat_trace_sched_exit(void *data) { }
 #define compat_bin_attribute		const struct bin_attribute
 #define compat_clone_flags		u64
 #define COMPAT_HAS_FEATURE_KEYS		1
-#define COMPAT_CALM_PREEMPTION		"lazy"
-#define compat_preemption_is_calm()	preempt_model_lazy()
+#define compat_hrtimer_setup		hrtimer_setup
 
 /* Call the probes of the event that __schedule() ends with, for when it has not switched. */
 static inline void compat_trace_sched_exit(void *data)
@@ -143,17 +161,21 @@ static inline void compat_trace_sched_exit(void *data)
 
 #ifdef _PLUGSCHED_INTERNALS_H
 
-#if !LINUX_SINCE(6, 12)
+#if !LINUX_SINCE(6, 6)
 DEFINE_LOCK_GUARD_1(rq_lock, struct rq, rq_lock(_T->lock, &_T->rf),
 		    rq_unlock(_T->lock, &_T->rf), struct rq_flags rf)
 DEFINE_LOCK_GUARD_1(rq_lock_irqsave, struct rq, rq_lock_irqsave(_T->lock, &_T->rf),
 		    rq_unlock_irqrestore(_T->lock, &_T->rf), struct rq_flags rf)
 
-void set_load_weight(struct task_struct *p, bool update_load);
-
 /* The tunables that are derived from the number of CPUs. The first is the longest slice. */
 #define COMPAT_SLICES	{ &sysctl_sched_latency, &sysctl_sched_min_granularity, \
 			  &sysctl_sched_wakeup_granularity }
+#else
+#define COMPAT_SLICES	{ &sysctl_sched_base_slice }
+#endif
+
+#if !LINUX_SINCE(6, 12)
+void set_load_weight(struct task_struct *p, bool update_load);
 
 /*
  * dequeue_task() and enqueue_task() are inlined away, so the task migrates, to the
@@ -194,7 +216,6 @@ static inline u64 compat_fair_runtime(struct rq *rq)
 	return period - min(global_rt_runtime(), period);
 }
 #else
-#define COMPAT_SLICES		{ &sysctl_sched_base_slice }
 #define compat_dequeue_task	dequeue_task
 #define compat_enqueue_task	enqueue_task
 
@@ -253,9 +274,6 @@ static inline void compat_settle_weights(struct rq *rq)
 
 #ifdef CONFIG_FAIR_GROUP_SCHED
 #if !LINUX_SINCE(7, 2)
-/* Children before their parents. Only while all CPUs are stopped. */
-#define compat_for_each_group_upwards(tg)	list_for_each_entry(tg, &task_groups, list)
-
 /* What holds a group's queue on a CPU, and its entity. NULL if there is none, or none yet. */
 static inline struct cfs_rq *compat_group_queue(struct task_group *tg, int cpu)
 {
@@ -267,8 +285,6 @@ static inline void *compat_group_entity(struct task_group *tg, int cpu)
 	return tg->se ? tg->se[cpu] : NULL;
 }
 #else
-#define compat_for_each_group_upwards(tg)	list_for_each_entry_reverse(tg, &task_groups, list)
-
 static inline struct cfs_rq *compat_group_queue(struct task_group *tg, int cpu)
 {
 	return tg->cfs_rq ? tg_cfs_rq(tg, cpu) : NULL;
@@ -280,30 +296,13 @@ static inline void *compat_group_entity(struct task_group *tg, int cpu)
 	return tg == &root_task_group ? NULL : compat_group_queue(tg, cpu);
 }
 #endif
-
-#if LINUX_SINCE(6, 12) && !LINUX_SINCE(7, 3)
-int dequeue_entities(struct rq *rq, struct sched_entity *se, int flags);
-
-/* Finish the delayed dequeue of a group in @cfs_rq. Returns false if it holds none. */
-static inline bool compat_dequeue_delayed_group(struct rq *rq, struct cfs_rq *cfs_rq)
-{
-	struct sched_entity *se = cfs_rq->load.weight ? __pick_first_entity(cfs_rq) : NULL;
-
-	if (!cfs_rq->load.weight || WARN_ON_ONCE(!se || !se->sched_delayed))
-		return false;
-
-	dequeue_entities(rq, se, DEQUEUE_SLEEP | DEQUEUE_DELAYED);
-
-	return true;
-}
-#else
-/* Only tasks are ever delayed. */
-static inline bool compat_dequeue_delayed_group(struct rq *rq, struct cfs_rq *cfs_rq)
-{
-	return false;
-}
-#endif
 #endif /* CONFIG_FAIR_GROUP_SCHED */
+
+/* Whether a group's dequeue can be delayed. Elsewhere only a task's can, or none. */
+#define COMPAT_DELAYS_GROUPS		(LINUX_SINCE(6, 12) && !LINUX_SINCE(7, 3))
+
+/* Whether a throttled group leaves its parent's queue, with all that is below it. */
+#define COMPAT_THROTTLES_QUEUES		(!LINUX_SINCE(6, 18))
 
 #endif /* _PLUGSCHED_INTERNALS_H */
 #endif /* _PLUGSCHED_COMPAT_H */

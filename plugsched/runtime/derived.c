@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Compute again what the kernel has derived with the other scheduler's code:
- * the time slices, and the weights of tasks. Calls go through vmlinux, so they
- * reach whichever scheduler runs.
+ * the time slices, the real-time bandwidth and the weights of tasks. Calls go
+ * through vmlinux, so they reach whichever scheduler runs.
  */
 #include <linux/delay.h>
 #include <linux/sched/signal.h>
@@ -19,6 +19,8 @@ static bool is_derived[ARRAY_SIZE(slices)];
 
 /* When a CPU goes offline, Linux derives the slices while that CPU still counts. */
 static unsigned int extra_cpus;
+
+static u64 rt_period_before, rt_runtime_before;
 
 struct plugsched_slices plugsched_slices_get(void)
 {
@@ -61,7 +63,7 @@ static struct plugsched_slices derive_slices(void)
 	struct plugsched_slices values;
 	unsigned int i, cpus;
 
-	guard(cpus_read_lock)();
+	guard(online_cpus)();
 	guard(preempt)();
 	guard(rq_lock_irqsave)(this_rq());
 
@@ -97,6 +99,9 @@ void plugsched_derived_prepare(void)
 {
 	struct plugsched_slices live = plugsched_slices_get();
 
+	rt_period_before = global_rt_period();
+	rt_runtime_before = global_rt_runtime();
+
 	extra_cpus = 0;
 	if (!note_derived(&live) && num_online_cpus() < num_possible_cpus()) {
 		extra_cpus = 1;
@@ -124,6 +129,22 @@ static void update_slices(void)
 	plugsched_slices_set(live);
 }
 
+/* As if the operator had written the new limit to its sysctl. */
+static void update_rt_bandwidth(void)
+{
+	struct ctl_table table = { .data = &sysctl_sched_rt_runtime, .maxlen = sizeof(int) };
+	loff_t position = 0;
+	char text[16];
+	size_t size;
+
+	if (global_rt_period() == rt_period_before && global_rt_runtime() == rt_runtime_before)
+		return;
+
+	size = scnprintf(text, sizeof(text), "%d", READ_ONCE(sysctl_sched_rt_runtime));
+	if (IS_ENABLED(CONFIG_SYSCTL) && sched_rt_handler(&table, 1, text, &size, &position))
+		pr_warn("deadline tasks have more than the new real-time limit; the old one holds\n");
+}
+
 static void reweigh_tasks(void)
 {
 	struct task_struct *g, *p;
@@ -144,6 +165,7 @@ static void reweigh_tasks(void)
 void plugsched_derived_update(void)
 {
 	update_slices();
+	update_rt_bandwidth();
 	if (!plugsched_weighs_tasks)
 		return;
 

@@ -98,8 +98,8 @@ static void charge(int cpu, struct task_struct *next)
 }
 
 /* A switch between two ordinary tasks changes nothing, and reads no clock. */
-static void on_sched_switch(void *data, bool preempt, struct task_struct *prev,
-			    struct task_struct *next, unsigned int prev_state)
+static void on_dues_switch(void *data, bool preempt, struct task_struct *prev,
+			   struct task_struct *next, unsigned int prev_state)
 {
 	if (this_cpu_ptr(usages)->running[PREFERRED] || is_preferred(next))
 		charge(smp_processor_id(), next);
@@ -308,7 +308,7 @@ int plugsched_dues_start(void)
 	if (!usages)
 		return -ENOMEM;
 
-	err = register_trace_sched_switch(on_sched_switch, NULL);
+	err = register_trace_sched_switch(on_dues_switch, NULL);
 	if (err) {
 		free_percpu(usages);
 		usages = NULL;
@@ -323,7 +323,7 @@ void plugsched_dues_stop(void)
 	if (!usages)
 		return;
 
-	unregister_trace_sched_switch(on_sched_switch, NULL);
+	unregister_trace_sched_switch(on_dues_switch, NULL);
 	tracepoint_synchronize_unregister();
 	free_percpu(usages);
 	usages = NULL;

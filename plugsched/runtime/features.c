@@ -34,7 +34,7 @@ void plugsched_features_import(void)
 {
 	unsigned int i;
 
-	guard(cpus_read_lock)();
+	guard(online_cpus)();
 
 	for (i = 0; i < plugsched_nr_features; i++) {
 		const struct plugsched_feature *feature = &plugsched_features[i];
@@ -76,14 +76,14 @@ void plugsched_key_disable_cpuslocked(struct static_key *key)
 
 void plugsched_key_enable(struct static_key *key)
 {
-	guard(cpus_read_lock)();
+	guard(online_cpus)();
 
 	plugsched_key_enable_cpuslocked(key);
 }
 
 void plugsched_key_disable(struct static_key *key)
 {
-	guard(cpus_read_lock)();
+	guard(online_cpus)();
 
 	plugsched_key_disable_cpuslocked(key);
 }

@@ -21,6 +21,9 @@
 
 static bool starved;
 
+/* This module has a bank of the holes, and then is wiping it. */
+static bool has_bank, is_wiping;
+
 /* The parts of one kind of object, which are next to each other. */
 struct parts {
 	const struct plugsched_part	*first;
@@ -57,7 +60,7 @@ static int attach_reserved(enum plugsched_owner kind, const void *object)
 	return attach(kind, object, NULL, 0) ? attach(kind, object, NULL, GFP_NOWAIT) : 0;
 }
 
-static void retire(enum plugsched_owner kind, const void *object)
+static void retire_parts(enum plugsched_owner kind, const void *object)
 {
 	for (struct parts p = parts_of(kind); object && p.first < p.end; p.first++)
 		plugsched_sides_retire(object + p.first->offset, p.first->id);
@@ -81,25 +84,65 @@ static void *argument(struct ftrace_regs *regs, unsigned int n)
 static void on_copy_task(unsigned long ip, unsigned long parent_ip, struct ftrace_ops *ops,
 			 struct ftrace_regs *regs)
 {
-	/* A fork that fails early frees its task without the other hook. */
-	retire(PLUGSCHED_TASK, argument(regs, 0));
+	void *child = argument(regs, 0), *parent = argument(regs, 1);
 
-	if (attach(PLUGSCHED_TASK, argument(regs, 0), argument(regs, 1), GFP_NOWAIT))
-		WRITE_ONCE(starved, true);
+	/* A fork that fails early frees its task without the other hook. */
+	retire_parts(PLUGSCHED_TASK, child);
+
+	/* So the sides that point into the task come later. */
+	for (struct parts p = parts_of(PLUGSCHED_TASK); p.first < p.end; p.first++) {
+		if (!plugsched_shapes[p.first->id].in_hole &&
+		    plugsched_sides_attach(child + p.first->offset, p.first->id,
+					   parent + p.first->offset, GFP_NOWAIT))
+			WRITE_ONCE(starved, true);
+	}
 }
 
 static void on_free_task(unsigned long ip, unsigned long parent_ip, struct ftrace_ops *ops,
 			 struct ftrace_regs *regs)
 {
-	retire(PLUGSCHED_TASK, argument(regs, 0));
+	retire_parts(PLUGSCHED_TASK, argument(regs, 0));
 }
 
-/* For a fork that was under way at the setup. */
+/* The child has been copied, and can no longer be freed unseen. */
 static void on_forked(unsigned long ip, unsigned long parent_ip, struct ftrace_ops *ops,
 		      struct ftrace_regs *regs)
 {
-	if (attach(PLUGSCHED_TASK, argument(regs, 0), NULL, GFP_NOWAIT))
+	void *child = argument(regs, 0);
+
+	if (attach(PLUGSCHED_TASK, child, NULL, GFP_NOWAIT))
 		WRITE_ONCE(starved, true);
+
+	guard(preempt)();
+
+	for (struct parts p = parts_of(PLUGSCHED_TASK); p.first < p.end; p.first++) {
+		if (READ_ONCE(is_wiping))
+			plugsched_hole_wipe(plugsched_hole(child + p.first->offset, p.first->id),
+					    p.first->id);
+	}
+}
+
+/*
+ * A task in the last stretch of its exit is on no list, and a use of a hole gives it no
+ * side. But it may outlive this scheduler, and so has to be known to the wiping.
+ */
+static void on_dead(unsigned long ip, unsigned long parent_ip, struct ftrace_ops *ops,
+		    struct ftrace_regs *regs)
+{
+	attach_reserved(PLUGSCHED_TASK, current);
+}
+
+static void adopt(struct task_struct *p, void *unused)
+{
+	if (p->flags & PF_EXITING)
+		attach(PLUGSCHED_TASK, p, NULL, 0);
+}
+
+/* The same in the pause, for one that is queued, and may not get that far. */
+void plugsched_fields_adopt_exiting(void)
+{
+	if (has_bank)
+		plugsched_visit_queued(adopt, NULL);
 }
 
 int plugsched_admit_task(struct task_struct *p)
@@ -143,10 +186,10 @@ static void on_free_group(unsigned long ip, unsigned long parent_ip, struct ftra
 	int cpu;
 
 	for_each_possible_cpu(cpu) {
-		retire(PLUGSCHED_QUEUE, compat_group_queue(tg, cpu));
-		retire(PLUGSCHED_ENTITY, compat_group_entity(tg, cpu));
+		retire_parts(PLUGSCHED_QUEUE, compat_group_queue(tg, cpu));
+		retire_parts(PLUGSCHED_ENTITY, compat_group_entity(tg, cpu));
 	}
-	retire(PLUGSCHED_GROUP, tg);
+	retire_parts(PLUGSCHED_GROUP, tg);
 }
 
 static int attach_groups(void)
@@ -204,7 +247,13 @@ int plugsched_admit_domains(void *unused)
 static struct plugsched_hook task_hooks[] = {
 	{ "arch_release_task_struct", on_free_task },
 	{ "arch_dup_task_struct", on_copy_task },
-	{ "sched_post_fork", on_forked },
+	{ "copy_creds", on_forked },
+	{ "sched_post_fork", on_forked },	/* for one that was under way at the setup */
+	{ }
+};
+
+static struct plugsched_hook hole_hooks[] = {
+	{ "do_task_dead", on_dead },
 	{ }
 };
 
@@ -234,20 +283,53 @@ static int attach_tasks(void)
 	return err;
 }
 
+/* A module of the first release may have fields of its own in any hole, and wipes none. */
+static int claim_bank(struct module *predecessor)
+{
+	if (plugsched_sides_visit(plugsched_hole_is_dirty, true)) {
+		if (predecessor && plugsched_bank_of(predecessor) < 0)
+			return -EPROTO;
+
+		plugsched_sides_visit(plugsched_hole_wipe, true);
+	}
+	has_bank = true;
+
+	return 0;
+}
+
+/* A child of a task that is still dirty has either its side by now, or on_forked() ahead. */
+static void wipe_bank(void)
+{
+	WRITE_ONCE(is_wiping, true);
+	synchronize_rcu();
+	plugsched_sides_visit(plugsched_hole_wipe, true);
+
+	/* Give such a child the time to get there. */
+	if (has_parts(PLUGSCHED_TASK))
+		synchronize_rcu_tasks();
+
+	has_bank = false;
+}
+
 /* On failure too, plugsched_fields_detach() has to follow. */
-int plugsched_fields_attach(void)
+int plugsched_fields_attach(struct module *predecessor)
 {
 	bool has_groups = has_parts(PLUGSCHED_GROUP) || has_parts(PLUGSCHED_QUEUE) ||
 			  has_parts(PLUGSCHED_ENTITY);
 	int cpu, kind, err;
 
 	starved = false;
+	is_wiping = false;
 	if (!plugsched_nr_parts)
 		return 0;
+
+	plugsched_holes_choose(predecessor);
 
 	err = plugsched_sides_init();
 	if (!err && has_parts(PLUGSCHED_TASK))
 		err = plugsched_hooks_install(task_hooks);
+	if (!err && has_parts(PLUGSCHED_TASK) && plugsched_nr_hole_uses)
+		err = plugsched_hooks_install(hole_hooks);
 	if (!err && has_groups)
 		err = plugsched_hooks_install(group_hooks);
 
@@ -260,7 +342,14 @@ int plugsched_fields_attach(void)
 	for (kind = 0; kind < PLUGSCHED_NR_OWNERS; kind++)
 		err = err ?: reserve(kind, 0);
 
-	return err;
+	return err || !plugsched_nr_hole_uses ? err : claim_bank(predecessor);
+}
+
+/* The scheduler has stopped. One timer's callback may arm another. */
+void plugsched_fields_stop_timers(void)
+{
+	while (plugsched_nr_timers && plugsched_sides_visit(plugsched_timers_stop, false))
+		;
 }
 
 /* Whether an object has gone without its side. In the pause, no hook is running. */
@@ -275,6 +364,11 @@ void plugsched_fields_detach(void)
 	if (!plugsched_nr_parts)
 		return;
 
+	plugsched_fields_stop_timers();
+	if (has_bank)
+		wipe_bank();
+
+	plugsched_hooks_remove(hole_hooks);
 	plugsched_hooks_remove(task_hooks);
 	plugsched_hooks_remove(group_hooks);
 

@@ -139,8 +139,8 @@ static int __init plugsched_init(void)
 {
 	int err;
 
-	err = check_build_id() ?: check_parameters() ?: plugsched_late_register() ?:
-	      plugsched_text_init();
+	err = check_build_id() ?: check_parameters() ?: plugsched_cmdline_check() ?:
+	      plugsched_late_register() ?: plugsched_text_init();
 	if (err)
 		return err;
 
@@ -171,6 +171,7 @@ static int __init plugsched_init(void)
 		return 0;
 
 	sysfs_remove_group(&THIS_MODULE->mkobj.kobj, &group);
+	plugsched_holds_exit();
 exit_resume:
 	plugsched_resume_exit();
 exit_record:
@@ -190,6 +191,7 @@ static void __exit plugsched_exit(void)
 {
 	sysfs_remove_group(&THIS_MODULE->mkobj.kobj, &group);
 	plugsched_trial_exit();
+	plugsched_holds_exit();
 	plugsched_resume_exit();
 	plugsched_record_exit();
 	plugsched_probes_exit();

@@ -62,6 +62,9 @@ static int run_phases(void *arg)
 	if (atomic_read(&sw->last.blocked))
 		return -EBUSY;
 
+	if (sw->enter)
+		plugsched_fields_adopt_exiting();
+
 	if (sw->rebuild) {
 		atomic_add(plugsched_dequeue_all(&tasks), &sw->last.nr_requeued);
 		finish_phase(pause, PLUGSCHED_DEQUEUE);
@@ -149,16 +152,22 @@ int plugsched_pause_prepare(struct plugsched_switch *sw)
 
 	if (!err && sw->enter)
 		err = plugsched_alias_map();
-	if (!err)
+	if (!err) {
+		/* First, or each task that is moved would have to be inspected in the pause. */
+		plugsched_holds_take(sw);
 		err = plugsched_stacks_begin(sw);
-	if (err)
+	}
+	if (err) {
+		plugsched_holds_release();
 		unmap(sw);
+	}
 
 	return err;
 }
 
 void plugsched_pause_finish(struct plugsched_switch *sw)
 {
+	plugsched_holds_release();
 	plugsched_stacks_end();
 	unmap(sw);
 }

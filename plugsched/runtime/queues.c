@@ -21,7 +21,7 @@
  *
  * rq->cfs_tasks includes throttled and delayed tasks. A throttled deadline task
  * is in no queue, and its timer enqueues it with the scheduler of that moment. The
- * same goes for a fair task on the limbo list of a throttled group, in Linux 7.
+ * same goes for a fair task on the limbo list of a throttled group, since Linux 6.18.
  *
  * All CPUs are stopped, and each changes only its own queue: no lock is needed.
  */
@@ -49,21 +49,49 @@ void plugsched_visit_queued(void (*fn)(struct task_struct *p, void *arg), void *
 		fn(p, arg);
 }
 
-/*
- * With all tasks gone, groups whose dequeue was delayed are still in the trees,
- * also below throttled groups. Dequeuing one can delay its parent.
- */
-static void dequeue_delayed_groups(struct rq *rq)
+#if defined(CONFIG_FAIR_GROUP_SCHED) && COMPAT_DELAYS_GROUPS
+/* All that is left in @top are groups, down to those whose dequeue was delayed. */
+static void drain(struct rq *rq, struct cfs_rq *top)
 {
-#ifdef CONFIG_FAIR_GROUP_SCHED
+	/* Dequeuing one can delay its parent. */
+	while (top->load.weight) {
+		struct sched_entity *se = __pick_first_entity(top);
+
+		while (se && se->my_q && se->my_q->load.weight)
+			se = __pick_first_entity(se->my_q);
+		if (WARN_ON_ONCE(!se || !se->sched_delayed))
+			return;
+
+		dequeue_entities(rq, se, DEQUEUE_SLEEP | DEQUEUE_DELAYED);
+	}
+}
+
+/* No list has a CPU's throttled queues, so this visits each group once any has a quota. */
+static void drain_throttled(struct rq *rq)
+{
+#if defined(CONFIG_CFS_BANDWIDTH) && COMPAT_THROTTLES_QUEUES
 	struct task_group *tg;
 
-	compat_for_each_group_upwards(tg) {
-		while (compat_dequeue_delayed_group(rq, compat_group_queue(tg, cpu_of(rq))))
-			;
+	if (!static_key_enabled(&__cfs_bandwidth_used))
+		return;
+
+	list_for_each_entry(tg, &task_groups, list) {
+		struct cfs_rq *cfs_rq = compat_group_queue(tg, cpu_of(rq));
+
+		if (cfs_rq->throttled)
+			drain(rq, cfs_rq);
 	}
 #endif
 }
+
+static void dequeue_delayed_groups(struct rq *rq)
+{
+	drain(rq, &rq->cfs);
+	drain_throttled(rq);
+}
+#else
+static void dequeue_delayed_groups(struct rq *rq) { }
+#endif
 
 /* A dequeued task has no use for se.group_node, so nothing is allocated. */
 static void dequeue_one(struct task_struct *p, void *tasks)

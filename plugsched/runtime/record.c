@@ -55,19 +55,75 @@ void plugsched_abort_running(void)
 		(*abort)();
 }
 
-/* Tell other modules whether a switch to or from this one has to rebuild the queues. */
-int plugsched_record_init(void)
+/* @address is where a frame goes on, in vmlinux or in this module. */
+bool plugsched_waits_at(unsigned long address)
 {
-	if (plugsched_builds_queues)
+	const struct plugsched_wait *wait = plugsched_waits;
+
+	for (; wait < plugsched_waits + plugsched_nr_waits; wait++) {
+		if (address - 1 - (unsigned long)wait->base - wait->offset < wait->size)
+			return true;
+	}
+
+	return false;
+}
+
+static int publish(bool is_needed, unsigned long id, const void *content, size_t size)
+{
+	void *shadow;
+
+	if (!is_needed)
 		return 0;
 
-	return klp_shadow_alloc(THIS_MODULE, PLUGSCHED_SAME_QUEUES_ID, 0, GFP_KERNEL, NULL, NULL) ?
-	       0 : -ENOMEM;
+	shadow = klp_shadow_alloc(THIS_MODULE, id, size, GFP_KERNEL, NULL, NULL);
+	if (!shadow)
+		return -ENOMEM;
+
+	memcpy(shadow, content, size);
+
+	return 0;
+}
+
+/* Tell other modules what a switch away from this one has to do. */
+int plugsched_record_init(void)
+{
+	plugsched_waits_at_t waits_at = plugsched_waits_at;
+	int err, bank = 0;
+
+	err = publish(!plugsched_builds_queues, PLUGSCHED_SAME_QUEUES_ID, "", 0) ?:
+	      publish(plugsched_nr_waits, PLUGSCHED_WAITS_ID, &waits_at, sizeof(waits_at)) ?:
+	      publish(plugsched_nr_hole_uses, PLUGSCHED_BANK_ID, &bank, sizeof(bank));
+	if (err)
+		plugsched_record_exit();
+
+	return err;
 }
 
 void plugsched_record_exit(void)
 {
 	klp_shadow_free(THIS_MODULE, PLUGSCHED_SAME_QUEUES_ID, NULL);
+	klp_shadow_free(THIS_MODULE, PLUGSCHED_WAITS_ID, NULL);
+	klp_shadow_free(THIS_MODULE, PLUGSCHED_BANK_ID, NULL);
+}
+
+void plugsched_bank_publish(int bank)
+{
+	*(int *)klp_shadow_get(THIS_MODULE, PLUGSCHED_BANK_ID) = bank;
+}
+
+/* -1 if there is no @module, or it does not say. */
+int plugsched_bank_of(struct module *module)
+{
+	int *bank = module ? klp_shadow_get(module, PLUGSCHED_BANK_ID) : NULL;
+
+	return bank ? *bank : -1;
+}
+
+plugsched_waits_at_t plugsched_waits_of(struct module *module)
+{
+	plugsched_waits_at_t *waits_at = klp_shadow_get(module, PLUGSCHED_WAITS_ID);
+
+	return waits_at ? *waits_at : NULL;
 }
 
 bool plugsched_needs_rebuild(struct module *module)

@@ -87,6 +87,8 @@ ssize_t plugsched_request_show(char *buf)
 
 	len += sysfs_emit_at(buf, len, "inspected: %d\nrequeued: %d\n",
 			     atomic_read(&last->nr_inspected), atomic_read(&last->nr_requeued));
+	if (latest.nr_held)
+		len += sysfs_emit_at(buf, len, "held: %u\n", latest.nr_held);
 	if (last->blocker_comm[0])
 		len += sysfs_emit_at(buf, len, "task: %d %s\n",
 				     last->blocker_pid, last->blocker_comm);

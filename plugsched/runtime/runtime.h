@@ -48,8 +48,10 @@ struct plugsched_switch {
 	const struct plugsched_scheduler *from;	/* NULL for the built-in one */
 	bool		enter;			/* else go to the built-in one */
 	bool		rebuild;		/* the run queues */
+	plugsched_waits_at_t from_waits_at;	/* or NULL */
 
 	unsigned int	tries;
+	unsigned int	nr_held;
 	int		error;
 	struct plugsched_attempt last;
 };
@@ -88,6 +90,13 @@ void plugsched_abort_running(void);
 int plugsched_record_init(void);
 void plugsched_record_exit(void);
 bool plugsched_needs_rebuild(struct module *module);
+bool plugsched_waits_at(unsigned long address);
+plugsched_waits_at_t plugsched_waits_of(struct module *module);
+void plugsched_bank_publish(int bank);
+int plugsched_bank_of(struct module *module);
+
+/* cmdline.c */
+int plugsched_cmdline_check(void);
 
 /* late.c */
 int plugsched_late_register(void);
@@ -167,12 +176,18 @@ bool plugsched_unwind(struct task_struct *p, bool (*fn)(void *arg, unsigned long
 		      void *arg);
 
 /* stacks.c */
+unsigned long plugsched_stacks_obstacle(struct task_struct *p, const struct plugsched_switch *sw);
 int plugsched_stacks_begin(struct plugsched_switch *sw);
 bool plugsched_stacks_overflowed(void);
 void plugsched_stacks_rewind(void);
 void plugsched_stacks_inspect(struct plugsched_switch *sw);
 void plugsched_stacks_end(void);
 u64 plugsched_first_stopped(void);
+
+/* holds.c */
+void plugsched_holds_take(struct plugsched_switch *sw);
+void plugsched_holds_release(void);
+void plugsched_holds_exit(void);
 
 /* probes.c */
 int plugsched_probes_init(void);
@@ -203,6 +218,16 @@ struct plugsched_hook {
 int plugsched_hooks_install(struct plugsched_hook *hook);
 void plugsched_hooks_remove(struct plugsched_hook *hook);
 
+/* holes.c */
+void plugsched_holes_choose(struct module *predecessor);
+void *plugsched_hole(const void *instance, unsigned int id);
+bool plugsched_hole_is_dirty(void *data, unsigned int id);
+bool plugsched_hole_wipe(void *data, unsigned int id);
+
+/* timers.c */
+void plugsched_timers_init(void *data, unsigned int id);
+bool plugsched_timers_stop(void *data, unsigned int id);
+
 /* sides.c */
 int plugsched_sides_init(void);
 void plugsched_sides_exit(void);
@@ -210,11 +235,14 @@ int plugsched_sides_reserve(unsigned int id, unsigned int more, unsigned int lea
 int plugsched_sides_attach(const void *instance, unsigned int id, const void *model, gfp_t gfp);
 void plugsched_sides_retire(const void *instance, unsigned int id);
 void plugsched_sides_disown(void);
+bool plugsched_sides_visit(bool (*fn)(void *data, unsigned int id), bool pin);
 void *plugsched_side(const void *instance, unsigned int id);
 void *plugsched_instance(const void *data, unsigned int id);
 
 /* fields.c */
-int plugsched_fields_attach(void);
+int plugsched_fields_attach(struct module *predecessor);
+void plugsched_fields_adopt_exiting(void);
+void plugsched_fields_stop_timers(void);
 void plugsched_fields_detach(void);
 bool plugsched_fields_starved(void);
 int plugsched_admit_task(struct task_struct *p);

@@ -63,4 +63,18 @@ struct plugsched_offer {
 
 typedef void (*plugsched_abort_t)(void);
 
+/*
+ * A module's shadow variable with this ID holds a function that tells whether a task at an
+ * address can be moved out by a signal. A runtime that does not know of it finds the task busy.
+ */
+#define PLUGSCHED_WAITS_ID	0x706c756777616974UL
+
+typedef bool (*plugsched_waits_at_t)(unsigned long address);
+
+/*
+ * A module that has new fields in padding has a shadow variable with this ID: an int, 0 or 1,
+ * which says in which bank. objects/holes.py tells where the banks are.
+ */
+#define PLUGSCHED_BANK_ID	0x706c756762616e6bUL
+
 #endif /* _PLUGSCHED_SHARED_H */

@@ -6,6 +6,9 @@
  * which cannot fail. fields.c gives objects their sides ahead of that. An object
  * that it cannot know yet, as a group that is being built, gets a spare.
  *
+ * Fields that lie in a hole of their struct need no lookup. Their side is empty,
+ * and only tells which objects there are to wipe.
+ *
  * Readers need only have preemption off. The lock nests inside every other.
  */
 #include <linux/hash.h>
@@ -79,23 +82,29 @@ static struct side *side_alloc(unsigned int id, gfp_t gfp)
 	unsigned int i;
 	void *data;
 
-	side = kzalloc(struct_size(side, space, shape->size + shape->align), gfp | __GFP_NOWARN);
+	side = kzalloc(struct_size(side, space, shape->in_hole ? 0 : shape->size + shape->align),
+		       gfp | __GFP_NOWARN);
 	if (!side)
 		return NULL;
 
 	data = PTR_ALIGN(&side->space[0], shape->align);
 	for (i = 0; i < shape->nr_lists; i++)
 		INIT_LIST_HEAD(data + shape->lists[i]);
+	plugsched_timers_init(data, id);
 
 	side->forward = (struct link){ .value = data, .id = id };
-	side->backward = (struct link){ .key = data, .id = id };
+	side->backward = (struct link){ .id = id };
 
 	return side;
 }
 
 static void bind(struct side *side, const void *instance)
 {
+	if (plugsched_shapes[side->forward.id].in_hole)
+		side->forward.value = plugsched_hole(instance, side->forward.id);
+
 	side->forward.key = instance;
+	side->backward.key = side->forward.value;
 	side->backward.value = (void *)instance;
 	hlist_add_head_rcu(&side->backward.node, bucket(side->backward.key, true));
 	hlist_add_head_rcu(&side->forward.node, bucket(instance, false));
@@ -193,10 +202,13 @@ int plugsched_sides_attach(const void *instance, unsigned int id, const void *mo
 		if (!side)
 			return -ENOMEM;
 
-		original = model ? find(model, id) : NULL;
-		if (original)
+		/* The fork itself copies a hole. */
+		original = model && !plugsched_shapes[id].in_hole ? find(model, id) : NULL;
+		if (original) {
 			memcpy(side->forward.value, original->forward.value,
 			       plugsched_shapes[id].size);
+			plugsched_timers_init(side->forward.value, id);
+		}
 
 		bind(side, instance);
 		return 0;
@@ -227,6 +239,13 @@ void plugsched_sides_retire(const void *instance, unsigned int id)
 {
 	struct side *side;
 
+	/* First, since a callback looks for the side. */
+	scoped_guard(preempt) {
+		side = plugsched_nr_timers ? find(instance, id) : NULL;
+		if (side)
+			plugsched_timers_stop(side->forward.value, id);
+	}
+
 	scoped_guard(raw_spinlock_irqsave, &lock) {
 		side = find(instance, id);
 		if (!side)
@@ -251,6 +270,48 @@ void plugsched_sides_disown(void)
 		if (side->undertaker == this_context())
 			side->undertaker = 0;
 	}
+}
+
+static bool visit_bucket(struct hlist_head *head, bool (*fn)(void *data, unsigned int id))
+{
+	struct link *link;
+	bool any = false;
+
+	guard(preempt)();
+
+	hlist_for_each_entry_rcu_notrace(link, head, node)
+		any |= fn(link->value, link->id);
+
+	return any;
+}
+
+/* Returns whether @fn has returned true for any side. With @pin, its owner cannot go meanwhile. */
+bool plugsched_sides_visit(bool (*fn)(void *data, unsigned int id), bool pin)
+{
+	bool any = false;
+	unsigned long i;
+
+	for (i = 0; table && i < BIT(hash_bits); i++) {
+		if (hlist_empty(&table[i]))
+			continue;
+
+		if (pin) {
+			guard(raw_spinlock_irqsave)(&lock);
+			any |= visit_bucket(&table[i], fn);
+		} else {
+			any |= visit_bucket(&table[i], fn);
+		}
+		cond_resched();
+	}
+
+	for (i = 0; pools && i < plugsched_nr_shapes; i++) {
+		guard(preempt)();
+
+		if (pools[i].last_resort && !plugsched_shapes[i].in_hole)
+			any |= fn(pools[i].last_resort->forward.value, i);
+	}
+
+	return any;
 }
 
 /* Add @more spares, and beyond those as many as it takes to have @least. */

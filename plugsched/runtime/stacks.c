@@ -136,6 +136,14 @@ static bool stack_is_clear(struct task_struct *p, struct walk *walk)
 	return plugsched_unwind(p, check_frame, walk);
 }
 
+/* The innermost address of retired code on the stack of @p, which must be unable to run, or 0. */
+unsigned long plugsched_stacks_obstacle(struct task_struct *p, const struct plugsched_switch *sw)
+{
+	struct walk walk = { .sw = sw };
+
+	return !stack_is_clear(p, &walk) && walk.retired ? walk.address : 0;
+}
+
 static int inspect_ahead(struct task_struct *p, void *sw)
 {
 	struct walk walk = { .sw = sw };

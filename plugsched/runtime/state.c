@@ -25,22 +25,22 @@ struct state {
 	u8			data[] __aligned(8);
 };
 
-static struct hlist_head *table;
+static struct hlist_head *states;
 static DEFINE_RAW_SPINLOCK(table_lock);
 
 /* Not 0 while the hooks are installed. */
 static size_t task_size, group_size;
 
-static struct state *find(const void *owner)
+static struct state *find_state(const void *owner)
 {
 	struct state *state;
 
-	if (!table)
+	if (!states)
 		return NULL;
 
 	guard(rcu)();
 
-	hlist_for_each_entry_rcu(state, &table[hash_ptr(owner, STATE_HASH_BITS)], node) {
+	hlist_for_each_entry_rcu(state, &states[hash_ptr(owner, STATE_HASH_BITS)], node) {
 		if (state->owner == owner)
 			return state;
 	}
@@ -48,7 +48,7 @@ static struct state *find(const void *owner)
 	return NULL;
 }
 
-static int attach(const void *owner, size_t size)
+static int attach_state(const void *owner, size_t size)
 {
 	struct state *state __free(kfree) = kzalloc(struct_size(state, data, size), GFP_ATOMIC);
 
@@ -58,10 +58,10 @@ static int attach(const void *owner, size_t size)
 	guard(raw_spinlock_irqsave)(&table_lock);
 
 	/* Both the walk and the hook may find a newborn. */
-	if (!find(owner)) {
+	if (!find_state(owner)) {
 		state->owner = owner;
 		hlist_add_head_rcu(&no_free_ptr(state)->node,
-				   &table[hash_ptr(owner, STATE_HASH_BITS)]);
+				   &states[hash_ptr(owner, STATE_HASH_BITS)]);
 	}
 
 	return 0;
@@ -69,7 +69,7 @@ static int attach(const void *owner, size_t size)
 
 static void detach(const void *owner)
 {
-	struct state *state = find(owner);
+	struct state *state = find_state(owner);
 
 	if (!state)
 		return;
@@ -87,9 +87,9 @@ static int prepare(size_t *size, size_t wanted)
 	if (*size || !wanted || wanted > PLUGSCHED_MAX_STATE)
 		return -EINVAL;
 
-	if (!table)
-		table = kvcalloc(BIT(STATE_HASH_BITS), sizeof(*table), GFP_KERNEL);
-	if (!table)
+	if (!states)
+		states = kvcalloc(BIT(STATE_HASH_BITS), sizeof(*states), GFP_KERNEL);
+	if (!states)
 		return -ENOMEM;
 
 	*size = wanted;
@@ -99,24 +99,24 @@ static int prepare(size_t *size, size_t wanted)
 
 static void on_new_task(void *data, struct task_struct *p, compat_clone_flags clone_flags)
 {
-	attach(p, task_size);
+	attach_state(p, task_size);
 }
 
-static void on_free_task(void *data, struct task_struct *p)
+static void on_task_gone(void *data, struct task_struct *p)
 {
 	detach(p);
 }
 
 static int install_task_hooks(void)
 {
-	int err = register_trace_sched_process_free(on_free_task, NULL);
+	int err = register_trace_sched_process_free(on_task_gone, NULL);
 
 	if (err)
 		return err;
 
 	err = register_trace_task_newtask(on_new_task, NULL);
 	if (err)
-		unregister_trace_sched_process_free(on_free_task, NULL);
+		unregister_trace_sched_process_free(on_task_gone, NULL);
 
 	return err;
 }
@@ -142,16 +142,16 @@ int plugsched_attach_to_tasks(size_t size)
 	guard(rcu)();
 
 	for_each_process_thread(g, p)
-		err = err ?: attach(p, size);
+		err = err ?: attach_state(p, size);
 	for_each_possible_cpu(cpu)
-		err = err ?: attach(cpu_rq(cpu)->idle, size);
+		err = err ?: attach_state(cpu_rq(cpu)->idle, size);
 
 	return err;
 }
 
 void *plugsched_task_state(const struct task_struct *p)
 {
-	struct state *state = find(p);
+	struct state *state = find_state(p);
 
 	return state ? state->data : NULL;
 }
@@ -161,40 +161,40 @@ void *plugsched_task_state(const struct task_struct *p)
  * No tracepoint covers both cgroups and autogroups. These two functions do, and
  * cannot be inlined, because their callers are in another compilation unit.
  */
-static void on_new_group(unsigned long ip, unsigned long parent_ip, struct ftrace_ops *ops,
-			 struct ftrace_regs *regs)
+static void on_group_online(unsigned long ip, unsigned long parent_ip, struct ftrace_ops *ops,
+			    struct ftrace_regs *regs)
 {
-	attach((void *)ftrace_regs_get_argument(regs, 0), group_size);
+	attach_state((void *)ftrace_regs_get_argument(regs, 0), group_size);
 }
 
-static void on_free_group(unsigned long ip, unsigned long parent_ip, struct ftrace_ops *ops,
+static void on_group_gone(unsigned long ip, unsigned long parent_ip, struct ftrace_ops *ops,
 			  struct ftrace_regs *regs)
 {
 	detach((void *)ftrace_regs_get_argument(regs, 0));
 }
 
-static struct plugsched_hook group_hooks[] = {
-	{ "free_fair_sched_group", on_free_group },
-	{ "online_fair_sched_group", on_new_group },
+static struct plugsched_hook state_group_hooks[] = {
+	{ "free_fair_sched_group", on_group_gone },
+	{ "online_fair_sched_group", on_group_online },
 	{ }
 };
 
 int plugsched_attach_to_groups(size_t size)
 {
-	int err = prepare(&group_size, size) ?: plugsched_hooks_install(group_hooks);
+	int err = prepare(&group_size, size) ?: plugsched_hooks_install(state_group_hooks);
 	struct task_group *tg;
 
 	guard(rcu)();
 
 	list_for_each_entry_rcu(tg, &task_groups, list)
-		err = err ?: attach(tg, size);
+		err = err ?: attach_state(tg, size);
 
 	return err;
 }
 
 static void remove_group_hooks(void)
 {
-	plugsched_hooks_remove(group_hooks);
+	plugsched_hooks_remove(state_group_hooks);
 }
 #else
 int plugsched_attach_to_groups(size_t size) { return -EOPNOTSUPP; }
@@ -203,7 +203,7 @@ static void remove_group_hooks(void) { }
 
 void *plugsched_group_state(const struct task_group *tg)
 {
-	struct state *state = find(tg);
+	struct state *state = find_state(tg);
 
 	return state ? state->data : NULL;
 }
@@ -215,12 +215,12 @@ void plugsched_state_release(void)
 	struct state *state;
 	unsigned int i;
 
-	if (!table)
+	if (!states)
 		return;
 
 	if (task_size) {
 		unregister_trace_task_newtask(on_new_task, NULL);
-		unregister_trace_sched_process_free(on_free_task, NULL);
+		unregister_trace_sched_process_free(on_task_gone, NULL);
 	}
 	if (group_size)
 		remove_group_hooks();
@@ -229,12 +229,12 @@ void plugsched_state_release(void)
 	tracepoint_synchronize_unregister();
 
 	for (i = 0; i < BIT(STATE_HASH_BITS); i++) {
-		hlist_for_each_entry_safe(state, next, &table[i], node)
+		hlist_for_each_entry_safe(state, next, &states[i], node)
 			kfree(state);
 	}
 
-	kvfree(table);
-	table = NULL;
+	kvfree(states);
+	states = NULL;
 	task_size = 0;
 	group_size = 0;
 }

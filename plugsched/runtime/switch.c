@@ -16,6 +16,7 @@
 #define MAX_BACKOFF_MS		200
 #define TRIES_WITH_PREEMPTION	2
 #define TRIES_PER_PREPARATION	16
+#define TRIES_WITH_HOLDS	10
 
 /* That of the latest switch to this scheduler. Another runtime may be the one to end it. */
 static const struct plugsched_observer *observer;
@@ -37,6 +38,7 @@ static void teardown(void)
 {
 	plugsched_initcalls_undo();
 	plugsched_teardown();
+	plugsched_fields_stop_timers();
 	plugsched_initcalls_forget();
 	rcu_barrier();
 	plugsched_state_release();
@@ -94,8 +96,12 @@ static bool set_full_preemption(bool full)
 #endif
 }
 
-static bool may_retry(int err, unsigned long deadline)
+static bool may_retry(const struct plugsched_switch *sw, int err, unsigned long deadline)
 {
+	/* A task that is held misses its wakeups, so its program stands still. */
+	if (sw->nr_held && sw->tries >= TRIES_WITH_HOLDS)
+		return false;
+
 	return err == -EBUSY && time_before(jiffies, deadline) && !signal_pending(current);
 }
 
@@ -113,7 +119,7 @@ static int pause_until(struct plugsched_switch *sw, unsigned long deadline)
 			break;
 
 		/* Preparing takes RCU grace periods, but the suspects pile up without it. */
-		while (may_retry(err = plugsched_pause(sw), deadline)) {
+		while (may_retry(sw, err = plugsched_pause(sw), deadline)) {
 			if (sw->tries == TRIES_WITH_PREEMPTION) {
 				unsigned long start = jiffies;
 
@@ -125,10 +131,12 @@ static int pause_until(struct plugsched_switch *sw, unsigned long deadline)
 			msleep_interruptible(min(10 * sw->tries, MAX_BACKOFF_MS));
 			if (sw->tries % TRIES_PER_PREPARATION == 0 || plugsched_stacks_overflowed())
 				break;
+
+			plugsched_holds_take(sw);
 		}
 
 		plugsched_pause_finish(sw);
-	} while (may_retry(err, deadline));
+	} while (may_retry(sw, err, deadline));
 
 	if (was_full)
 		set_full_preemption(true);
@@ -148,9 +156,11 @@ static int enter(struct plugsched_switch *sw, unsigned long deadline)
 	if (!try_module_get(THIS_MODULE))
 		return -ENODEV;
 
-	err = plugsched_fields_attach();
+	err = plugsched_fields_attach(sw->from ? sw->from->module : NULL);
 	if (err) {
-		plugsched_obstacle(sw, "the objects that exist cannot be given the new fields");
+		plugsched_obstacle(sw, err == -EPROTO ?
+				   "the running module uses the same holes; roll it back first" :
+				   "the objects that exist cannot be given the new fields");
 		goto detach;
 	}
 
@@ -190,6 +200,7 @@ static int switch_recorded(struct plugsched_switch *sw, struct plugsched_record 
 	}
 
 	sw->from = record->running;
+	sw->from_waits_at = sw->from ? plugsched_waits_of(sw->from->module) : NULL;
 	sw->rebuild = plugsched_builds_queues ||
 		      (sw->from && plugsched_needs_rebuild(sw->from->module));
 	err = sw->from ? 0 : plugsched_ext_exclude(sw);

@@ -4,6 +4,7 @@
 #define _PLUGSCHED_TARGET_H
 
 #include <linux/buildid.h>
+#include <linux/hrtimer.h>
 #include <linux/jump_label.h>
 #include <linux/static_call.h>
 #include <linux/types.h>
@@ -40,6 +41,23 @@ extern const unsigned int plugsched_nr_sites, plugsched_nr_bodies;
 /* The jump labels that sites overlap, and what the test mode overwrites. */
 extern const struct plugsched_range plugsched_labels[], plugsched_traps[];
 extern const unsigned int plugsched_nr_labels, plugsched_nr_traps;
+
+/* A replaced function in which tasks wait without limit, in vmlinux or in the module. */
+struct plugsched_wait {
+	const void	*base;
+	u32		offset;
+	u32		size;
+};
+
+/* A boot parameter that the edit adds, removes or handles in another way. */
+struct plugsched_parameter {
+	const char	*name;
+	const char	*handler;
+};
+
+extern const struct plugsched_wait plugsched_waits[];
+extern const struct plugsched_parameter plugsched_parameters[];
+extern const unsigned int plugsched_nr_waits, plugsched_nr_parameters;
 
 /* A pointer in the initial value of a new per-CPU variable. extract.py writes these. */
 struct plugsched_pointer {
@@ -106,7 +124,30 @@ struct plugsched_shape {
 	u32		align;
 	u32		nr_lists;
 	const u32	*lists;		/* the offsets of its list heads */
+	bool		in_hole;	/* it lies in the struct's padding, */
+	s32		banks[2];	/* at one of these offsets */
 };
+
+/* An operand in the module that is to be the offset of a bank, plus the addend. */
+struct plugsched_hole_use {
+	u32		operand;	/* from plugsched_text */
+	u32		size;
+	u32		id;
+	s64		addend;
+};
+
+/* An hrtimer among the new fields. Without a callback, the edit's own hook sets it up. */
+struct plugsched_timer {
+	u32		id;
+	u32		offset;
+	void		*callback;
+	clockid_t	clock;
+	u32		mode;
+};
+
+extern const struct plugsched_hole_use plugsched_hole_uses[];
+extern const struct plugsched_timer plugsched_timers[];
+extern const unsigned int plugsched_nr_hole_uses, plugsched_nr_timers;
 
 enum plugsched_owner {
 	PLUGSCHED_TASK,

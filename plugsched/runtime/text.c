@@ -12,7 +12,7 @@
 #include "runtime.h"
 
 /* The live bytes, not the build's: boot may have patched calls and returns. */
-static u8 (*saved)[JMP32_INSN_SIZE];
+static u8 (*saved_text)[JMP32_INSN_SIZE];
 static struct jump_entry **label_entries;
 
 static void site_jump(const struct plugsched_site *site, u8 *insn)
@@ -65,7 +65,7 @@ void plugsched_text_redirect(unsigned int part, unsigned int parts)
 	for (i = first_site(part, parts); i < first_site(part + 1, parts); i++) {
 		void *address = plugsched_address(plugsched_sites[i].offset);
 
-		memcpy(saved[i], address, sizeof(insn));
+		memcpy(saved_text[i], address, sizeof(insn));
 		site_jump(&plugsched_sites[i], insn);
 		memcpy(plugsched_alias_text(plugsched_sites[i].offset), insn, sizeof(insn));
 	}
@@ -106,7 +106,7 @@ void plugsched_text_restore(unsigned int part, unsigned int parts)
 	for (i = first_site(part, parts); i < first_site(part + 1, parts); i++) {
 		const struct plugsched_site *site = &plugsched_sites[i];
 
-		memcpy(plugsched_alias_text(site->offset), saved[i], sizeof(saved[i]));
+		memcpy(plugsched_alias_text(site->offset), saved_text[i], sizeof(saved_text[i]));
 
 		for (label = 0; label < plugsched_nr_labels; label++) {
 			if (is_beneath(&plugsched_labels[label], site))
@@ -135,9 +135,9 @@ int plugsched_text_init(void)
 {
 	unsigned int i;
 
-	saved = kcalloc(plugsched_nr_sites, sizeof(*saved), GFP_KERNEL);
+	saved_text = kcalloc(plugsched_nr_sites, sizeof(*saved_text), GFP_KERNEL);
 	label_entries = kcalloc(plugsched_nr_labels, sizeof(*label_entries), GFP_KERNEL);
-	if (!saved || !label_entries || plugsched_traps_init()) {
+	if (!saved_text || !label_entries || plugsched_traps_init()) {
 		plugsched_text_exit();
 		return -ENOMEM;
 	}
@@ -157,5 +157,5 @@ void plugsched_text_exit(void)
 {
 	plugsched_traps_exit();
 	kfree(label_entries);
-	kfree(saved);
+	kfree(saved_text);
 }

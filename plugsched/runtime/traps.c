@@ -12,7 +12,7 @@ static bool trap;
 module_param(trap, bool, 0444);
 MODULE_PARM_DESC(trap, "For testing: crash if replaced code runs (default: 0)");
 
-static u8 *saved;
+static u8 *trapped_text;
 
 int plugsched_traps_init(void)
 {
@@ -25,20 +25,20 @@ int plugsched_traps_init(void)
 	for (i = 0; i < plugsched_nr_traps; i++)
 		size += plugsched_traps[i].size;
 
-	saved = kvmalloc(size, GFP_KERNEL);
+	trapped_text = kvmalloc(size, GFP_KERNEL);
 
-	return saved ? 0 : -ENOMEM;
+	return trapped_text ? 0 : -ENOMEM;
 }
 
 void plugsched_traps_exit(void)
 {
-	kvfree(saved);
+	kvfree(trapped_text);
 }
 
 /* Set the traps, or put the code back. */
 void plugsched_traps_write(bool set)
 {
-	u8 *copy = saved;
+	u8 *copy = trapped_text;
 	unsigned int i;
 
 	for (i = 0; trap && i < plugsched_nr_traps; i++) {

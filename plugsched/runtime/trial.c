@@ -24,7 +24,7 @@ static const char * const state_names[] = {
 };
 
 static DEFINE_MUTEX(start_mutex);
-static struct plugsched_guard * const run = &plugsched_guard;
+static struct plugsched_guard * const ours = &plugsched_guard;
 
 static int switch_guarded(void)
 {
@@ -34,13 +34,13 @@ static int switch_guarded(void)
 
 	/* A successor's failed trial has led back here, which the guard was not there for. */
 	if (plugsched_running()) {
-		plugsched_verdict_set(run->seconds ? PLUGSCHED_NONE : PLUGSCHED_KEPT);
-		return run->seconds ? -EALREADY : 0;
+		plugsched_verdict_set(ours->seconds ? PLUGSCHED_NONE : PLUGSCHED_KEPT);
+		return ours->seconds ? -EALREADY : 0;
 	}
 
-	if (run->seconds)
-		run->fallback = plugsched_get_resumable(&run->resume);
-	strscpy(run->fallback_name, run->fallback ? run->fallback->name : "", MODULE_NAME_LEN);
+	if (ours->seconds)
+		ours->fallback = plugsched_get_resumable(&ours->resume);
+	strscpy(ours->fallback_name, ours->fallback ? ours->fallback->name : "", MODULE_NAME_LEN);
 
 	/* No other switch can find it so: the mutex is held until this one is over. */
 	plugsched_verdict_set(PLUGSCHED_ARMED);
@@ -166,13 +166,13 @@ int plugsched_trial_confirm(void)
 		if (!plugsched_verdict_change(PLUGSCHED_ON_TRIAL, PLUGSCHED_KEPT))
 			return plugsched_verdict_is_failure() ? -ETIME : 0;
 
-		run->confirmed = true;
+		ours->confirmed = true;
 	}
 
 	/* A rollback looks at the fallback under this mutex. On return, it can be removed. */
 	guard(mutex)(&klp_mutex);
 
-	module_put(xchg(&run->fallback, NULL));
+	module_put(xchg(&ours->fallback, NULL));
 	pr_info("the trial is confirmed\n");
 
 	return 0;
@@ -204,19 +204,19 @@ ssize_t plugsched_trial_show(char *buf)
 	now = plugsched_verdict();
 	failed = now >= PLUGSCHED_EXPIRED;
 	len = sysfs_emit(buf, "state: %s\n",
-			 run->confirmed && !failed ? "confirmed" : state_names[now]);
+			 ours->confirmed && !failed ? "confirmed" : state_names[now]);
 
 	if (now == PLUGSCHED_ON_TRIAL)
 		len += sysfs_emit_at(buf, len, "seconds_left: %ld\n",
-				     DIV_ROUND_UP(max((long)(run->deadline - jiffies), 0L), HZ));
-	if (now > PLUGSCHED_ARMED && run->fallback_name[0])
-		len += sysfs_emit_at(buf, len, "fallback: %s\n", run->fallback_name);
+				     DIV_ROUND_UP(max((long)(ours->deadline - jiffies), 0L), HZ));
+	if (now > PLUGSCHED_ARMED && ours->fallback_name[0])
+		len += sysfs_emit_at(buf, len, "fallback: %s\n", ours->fallback_name);
 	if (now == PLUGSCHED_STARVED)
 		len += sysfs_emit_at(buf, len, "task: %d %s\nby: %s\n",
-				     run->starved_pid, run->starved_comm,
-				     run->seconds && !run->confirmed ? "trial" : "watchdog");
+				     ours->starved_pid, ours->starved_comm,
+				     ours->seconds && !ours->confirmed ? "trial" : "watchdog");
 	if (failed)
-		len += sysfs_emit_at(buf, len, "rescues: %u\n", READ_ONCE(run->rescues));
+		len += sysfs_emit_at(buf, len, "rescues: %u\n", READ_ONCE(ours->rescues));
 
 	return len;
 }

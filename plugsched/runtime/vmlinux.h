@@ -22,6 +22,14 @@ struct notifier_block;
 int jump_label_module_notify(struct notifier_block *self, unsigned long state, void *module);
 int static_call_module_notify(struct notifier_block *self, unsigned long state, void *module);
 
+struct ctl_table;
+struct rq;
+struct sched_entity;
+
+int dequeue_entities(struct rq *rq, struct sched_entity *se, int flags);
+int sched_rt_handler(struct ctl_table *table, int write, void *text, size_t *size, loff_t *at);
+extern struct static_key __cfs_bandwidth_used;
+
 extern struct mutex scx_enable_mutex;
 extern atomic_t scx_enable_state_var;
 

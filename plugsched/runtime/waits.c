@@ -22,7 +22,7 @@
 
 /* By PID: that count, above 32 bits of the switch count. */
 static struct xarray scans[2] = { XARRAY_INIT(scans[0], 0), XARRAY_INIT(scans[1], 0) };
-static unsigned int latest;
+static unsigned int last_scan;
 
 static unsigned long advance(unsigned long count, struct task_struct *p,
 			     const struct plugsched_scan *scan)
@@ -58,7 +58,7 @@ static void visit(struct task_struct *p, const struct plugsched_scan *scan)
 	if (!is_waiting(p))
 		return;
 
-	entry = xa_load(&scans[latest], p->pid);
+	entry = xa_load(&scans[last_scan], p->pid);
 	if (entry && lower_32_bits(xa_to_value(entry)) == switches) {
 		count = advance(upper_32_bits(xa_to_value(entry)), p, scan);
 		if (count >= OVERDUE)
@@ -66,7 +66,7 @@ static void visit(struct task_struct *p, const struct plugsched_scan *scan)
 	}
 
 	/* Reclaim could wait for a starved task. Without memory, the count restarts. */
-	xa_store(&scans[!latest], p->pid, xa_mk_value(count << 32 | switches),
+	xa_store(&scans[!last_scan], p->pid, xa_mk_value(count << 32 | switches),
 		 GFP_ATOMIC | __GFP_NOWARN);
 }
 
@@ -108,10 +108,10 @@ void plugsched_waits_scan(const struct plugsched_scan *scan)
 	}
 
 	plugsched_waits_forget();
-	latest = !latest;
+	last_scan = !last_scan;
 }
 
 void plugsched_waits_forget(void)
 {
-	xa_destroy(&scans[latest]);
+	xa_destroy(&scans[last_scan]);
 }

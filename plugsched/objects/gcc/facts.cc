@@ -154,6 +154,7 @@ tree note_operand(tree *operand, int *, void *data)
 	tree node = *operand;
 
 	check_lowered(node, current_function_decl);
+	note_hole(node);
 	if (TREE_CODE(node) == ADDR_EXPR && node != body.callee &&
 	    TREE_CODE(TREE_OPERAND(node, 0)) == FUNCTION_DECL)
 		body.addresses.insert(name_of(TREE_OPERAND(node, 0)));

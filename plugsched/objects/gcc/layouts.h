@@ -23,6 +23,7 @@ struct Place {
 struct Layout {
 	long id, size, align;
 	std::map<string, Place> fields;
+	long hole_size, hole_align; // see holes.py
 };
 
 struct Guard {
@@ -34,6 +35,7 @@ struct Guard {
 struct Side {
 	long id;
 	tree type;
+	tree hole; // if it lies in the struct's padding: the symbol whose value is its offset
 
 	long far() const { return FIRST_FAR + id * FAR_STEP; }
 	long size() const { return int_size_in_bytes(type); }
@@ -69,6 +71,8 @@ void read_layouts(const char *path)
 			Place &place = layouts[last].fields[name];
 
 			words >> place.offset >> place.size;
+		} else if (kind == "holes") {
+			words >> layouts[name].hole_size >> layouts[name].hole_align;
 		} else if (kind == "guard") {
 			Guard &guard = guards[name];
 
@@ -160,6 +164,27 @@ tree make_side(tree record, const std::vector<tree> &fields)
 	return side;
 }
 
+void find_members(tree type, long offset, std::map<string, std::vector<long>> &found);
+
+/* NULL unless the side fits, and can start as zeroes, which a list cannot. */
+tree hole_for(const Layout &layout, tree side)
+{
+	std::map<string, std::vector<long>> members;
+
+	find_members(side, 0, members);
+	if (int_size_in_bytes(side) > layout.hole_size ||
+	    long(TYPE_ALIGN_UNIT(side)) > layout.hole_align || members.count("list_head"))
+		return NULL_TREE;
+
+	tree name = get_identifier(("plugsched_hole_" + to_string(layout.id)).c_str());
+	tree symbol = keep(build_decl(UNKNOWN_LOCATION, VAR_DECL, name,
+				      build_array_type(char_type_node, NULL_TREE)));
+
+	TREE_PUBLIC(symbol) = DECL_EXTERNAL(symbol) = DECL_ARTIFICIAL(symbol) = 1;
+	TREE_ADDRESSABLE(symbol) = 1;
+	return symbol;
+}
+
 void pin(tree record)
 {
 	auto found = layouts.find(name_of(record));
@@ -170,6 +195,7 @@ void pin(tree record)
 	const Layout &layout = found->second;
 	std::vector<tree> old, added;
 	std::map<tree, long> positions;
+	tree separator = NULL_TREE;
 	bool differs = int_size_in_bytes(record) != layout.size;
 
 	for (tree field = TYPE_FIELDS(record); field; field = DECL_CHAIN(field)) {
@@ -178,11 +204,19 @@ void pin(tree record)
 		old_positions(layout, field, 0, wanted);
 		if (wanted.size() > 1 || wanted.count(-1))
 			return;
+		if (DECL_BIT_FIELD_TYPE(field) && !bits_of(field))
+			separator = field;
 		if (wanted.empty() && !DECL_NAME(field) && (!is_anonymous(field) || !bits_of(field)))
 			continue; // it is only padding
 		if (wanted.empty() && (!DECL_SIZE(field) || DECL_ALIGN_UNIT(field) > MAX_SIDE_ALIGN))
 			return;
 
+		/* "unsigned :0" parts bit-fields that different locks protect. It stays before its field. */
+		if (separator && !wanted.empty()) {
+			old.push_back(separator);
+			positions[separator] = *wanted.begin();
+			separator = NULL_TREE;
+		}
 		(wanted.empty() ? added : old).push_back(field);
 		positions[field] = wanted.empty() ? -1 : *wanted.begin();
 		differs |= positions[field] != int_bit_position(field);
@@ -212,6 +246,7 @@ void pin(tree record)
 
 	Side &side = sides[keep(record)] = { layout.id, make_side(record, added) };
 
+	side.hole = hole_for(layout, side.type);
 	for (tree field : added) {
 		put(field, side.far() * BITS_PER_UNIT + int_bit_position(moved[field]));
 		/* Or the front end would fold a test of it into one of raw bytes. */
@@ -292,6 +327,7 @@ string json_sides()
 			{ "align", to_string(TYPE_ALIGN_UNIT(side.type)) },
 			{ "fields", json_fields(side.type) },
 			{ "members", json(members) },
+			{ "in_hole", side.hole ? "true" : "false" },
 		});
 	}
 	return json(all);

@@ -7,6 +7,8 @@
  *   memset(p, c, size)    that, and the same for each side within *p
  *   kfree(p)              plugsched_sides_retire(p, id) first, if no hook does that
  *
+ * For a side that lies in a hole, each lookup is only the addition of a symbol.
+ *
  * Whatever else would miss a side is noted in `unsupported`, by its function or
  * variable, and the analysis refuses it. See runtime/fields.c for the other half.
  */
@@ -41,6 +43,14 @@ tree runtime_function(const string &name, tree type, bool is_const)
 
 tree look_up(const char *function, tree address, const Side &side)
 {
+	if (side.hole) {
+		tree offset = fold_convert(sizetype, build_fold_addr_expr(side.hole));
+
+		if (string(function) == "plugsched_instance")
+			offset = build1(NEGATE_EXPR, sizetype, offset);
+		return build2(POINTER_PLUS_EXPR, ptr_type_node, fold_convert(ptr_type_node, address), offset);
+	}
+
 	tree type = build_function_type_list(ptr_type_node, ptr_type_node, unsigned_type_node, NULL_TREE);
 
 	return build_call_expr(runtime_function(function, type, true), 2,
@@ -458,6 +468,13 @@ void note_lookup(const string &callee, gcall *call)
 		used_sides.insert(tree_to_shwi(gimple_call_arg(call, 1)));
 }
 
+void note_hole(tree operand)
+{
+	for (const auto &entry : sides)
+		if (operand == entry.second.hole)
+			used_sides.insert(entry.second.id);
+}
+
 tree check_constant(tree *place, int *, void *owner)
 {
 	check_lowered(*place, static_cast<tree>(owner));
@@ -468,6 +485,13 @@ void check_static(tree decl)
 {
 	if (sides.empty())
 		return;
+
+	/* If it was declared before its struct was complete, it got the size of the source. */
+	if (DECL_SIZE(decl) && !instances_in(TREE_TYPE(decl)).empty() &&
+	    !tree_int_cst_equal(DECL_SIZE(decl), TYPE_SIZE(TREE_TYPE(decl)))) {
+		DECL_SIZE(decl) = TYPE_SIZE(TREE_TYPE(decl));
+		DECL_SIZE_UNIT(decl) = TYPE_SIZE_UNIT(TREE_TYPE(decl));
+	}
 
 	check_variable(decl, decl);
 	strip_initialiser(DECL_INITIAL(decl), decl);

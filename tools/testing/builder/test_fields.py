@@ -4,6 +4,8 @@
 import pytest
 
 from plugsched.analysis import sides
+from plugsched.objects import holes
+from plugsched.objects.facts import Record
 
 TOY = "include/toy.h"
 ENQUEUE = "rq->nr_running++;"
@@ -37,11 +39,90 @@ def test_a_field_of_a_member_belongs_to_its_owner_and_can_fail_a_fork(build):
     assert {"side", "admit_task"} <= lookups(module)
 
 
+def test_a_variable_that_is_declared_before_its_struct_keeps_its_size(build):
+    early = ("sched.h", "struct rq {", "extern struct rq runqueue;\nstruct rq {\nlong extra;")
+    assert build(*early, *enqueue("rq->extra++;")).changed == {"enqueue_task_fair"}
+
+
 def test_a_new_bit_leaves_its_neighbours_alone(build):
     bit = (TOY, "unsigned int\tdelayed", "unsigned int fresh : 1;\nunsigned int delayed")
     module = build(*bit, *enqueue("if (p->se.fresh && p->se.delayed) jiffies++;"))
     assert module.changed == {"enqueue_task_fair", "sched_fork"}
     assert sides.find(module.plan.program).fields == ["entity.fresh"]
+
+
+def test_a_field_that_fits_a_hole_takes_as_few_instructions_as_an_old_one(build):
+    def instructions(module):
+        (function,) = (module.plan.program.functions[key] for key in module.plan.changed)
+        return sum(not i.is_padding for i in function.arch.instructions(function.data))
+
+    module = build("sched.h", "struct rq {", "struct rq {\nint extra;", *enqueue("rq->extra++;"))
+    assert (lookups(module), sides.find(module.plan.program).looked_up) == (set(), [])
+    assert [(use.size, use.side, use.addend) for use in module.extracted.hole_uses] == [(4, 2, 0)]
+    assert instructions(module) <= instructions(build(*enqueue("rq->removed.first++;")))
+
+
+@pytest.mark.parametrize(
+    ("size", "fields", "expected"),
+    [
+        (32, {"a": [0, 32], "b": [64, 64], "c": [128, 32], "d": [192, 64]}, (4, 4, (4, 20))),
+        (64, {"a": [0, 64]}, (24, 8, (8, 32))),
+        (16, {"bit": [3, 1], "b": [64, 48]}, (1, 1, (14, 15))),
+        (16, {"bit": [3, 1], "b": [64, 56]}, None),
+    ],
+)
+def test_the_banks_are_fixed_for_good(size, fields, expected):
+    assert holes.banks(Record("", size, fields, align=8)) == expected
+
+
+TIMER = ("sched.h", "struct rq {", "struct rq {\nstruct hrtimer beat;")
+CALLBACK = (
+    *("fair.c", "static int quota;", "static int quota;\nstatic void on_beat(struct hrtimer *t);"),
+    *("fair.c", "", "static void on_beat(struct hrtimer *t) { jiffies++; }"),
+    *enqueue("printk((void *)&rq->beat);"),
+)
+SETUP = "hrtimer_init(&rq->beat, CLOCK_MONOTONIC, HRTIMER_MODE_REL); rq->beat.function = on_beat;"
+BY_POINTER = "struct hrtimer *timer = &rq->beat; " + SETUP.replace("&rq->beat", "timer").replace(
+    "rq->beat.", "timer->"
+)
+
+
+def at_boot(code, helper=""):
+    start = "void init_rt_rq(struct rq *rq)\n{\n"
+    return "fair.c", start, f"{helper}\n{start}{code}\n"
+
+
+@pytest.mark.parametrize(
+    "setup",
+    [at_boot(SETUP), at_boot("init(rq);", f"static void init(struct rq *rq) {{ {BY_POINTER} }}")],
+)
+def test_the_runtime_sets_a_timer_up_as_boot_would(build, setup):
+    plan = build(*TIMER, *CALLBACK, *setup).plan
+    (timer,) = plan.timers
+    assert (timer.clock, timer.mode) == ("CLOCK_MONOTONIC", "HRTIMER_MODE_REL")
+    assert timer.callback.name == "on_beat" and timer.callback in plan.private
+
+
+@pytest.mark.parametrize(
+    "setup",
+    [
+        SETUP + SETUP.replace("MONOTONIC", "REALTIME"),
+        SETUP.replace("CLOCK_MONOTONIC", "quota"),
+        SETUP.replace("on_beat", "NULL"),
+    ],
+)
+def test_unless_that_is_in_doubt(refused, setup):
+    refused("struct rq has a new hrtimer.*plugsched_setup", *TIMER, *CALLBACK, *at_boot(setup))
+
+
+def test_or_a_task_would_wait_for_its_callback(refused):
+    waking = ("fair.c", "*t) { jiffies++; }", "*t) { wake_up_process(runqueue.next); }")
+    refused("has a new hrtimer.*plugsched_teardown", *TIMER, *CALLBACK, *waking, *at_boot(SETUP))
+
+
+def test_boot_may_do_no_more_than_that(refused):
+    helper = f"static void init(struct rq *rq) {{ {SETUP} quota++; }}"
+    refused(r"init_rt_rq\(\) changed", *TIMER, *CALLBACK, *at_boot("init(rq);", helper))
 
 
 REARRANGED = {

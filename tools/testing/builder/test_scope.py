@@ -49,6 +49,29 @@ def test_only_the_changed_function_of_another_file_is_redirected(build):
     assert "nr_threads" in module.imports
 
 
+def test_a_file_that_cannot_be_replaced_may_change_if_its_code_does_not(build, refused):
+    same = ("init/main.c", "jiffies++", "jiffies += 1")
+    unapplied = build(*same, *REAL).plan.effect.unapplied
+    assert unapplied == ["init/main.c: it changes no compiled code"]
+    refused("No part of the edit would take effect", *same)
+    refused("init/main.c: its code may run", "init/main.c", "jiffies++", "jiffies += 2", *REAL)
+
+
+def test_a_wait_that_can_start_again_may_change(tmp_path, refused):
+    edit = ("(p->prio)", "(p->weight)")
+    refused("tasks wait in it without limit", FORK, *edit)
+
+    profile = replace(toys.PROFILE, restartable=("wait_for_child",))
+    other = toys.Toy.create(tmp_path / "work", toys.built(), profile=profile)
+    module = other.build(lambda source: source.replace(source.elsewhere(FORK), *edit))
+    assert [{key.name for key in keys} for keys in module.plan.waited_in] == [
+        {"wait_for_child"}
+    ] * 2
+    assert len(module.extracted.waits) == 1
+    module = other.build(lambda source: source.replace(source.elsewhere(FORK), "-11", "-12"))
+    assert module.plan.waited_in == (set(), set())
+
+
 def test_a_header_takes_effect_in_the_compiled_units_and_the_rest_is_named(build):
     module = build(TOY, "> 98", "> 97")
     assert module.changed == {"sched_fork"}

@@ -63,14 +63,6 @@ def test_what_cannot_change_behaviour_is_only_named(build, edit, said):
     assert f"kernel/sched/fair.c: {said}" in module.plan.effect.unapplied
 
 
-def test_a_boot_parameter_is_left_out_with_its_handler(build, refused):
-    parameter = """static int __init __used parse(char *text) { quota = *text; return 1; }
-        static void *__setup_parse __used __section(".init.setup") = parse;"""
-    edit = ("fair.c", "", parameter, "fair.c", "quota = percent", "quota = 2 * percent")
-    refused("__setup_parse is new in .init.setup.*--without", *edit)
-    assert build(*edit, without=["parse"]).changed == {"set_quota"}
-
-
 def test_a_value_that_boot_has_used_needs_the_authors_word(build, refused):
     edit = ("core.c", "slice = 3", "slice = 4")
     refused(r"sysctl_slice has a new initial value, but boot has used .* in sched_init\(\)", *edit)

@@ -2,6 +2,7 @@
 """The runtime's files use each other only in the order of their sections in runtime.h."""
 
 import re
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -75,3 +76,16 @@ def test_an_upward_use_is_found(sources, order, use, found):
     sources["trial.c"] += "\nunsigned int plugsched_switch_count;\n"
     sources["pause.c"] += f"\nstatic void added(void)\n{{\n\t{use}\n}}\n"
     assert upward_uses(sources, order) == found
+
+
+def statics(source):
+    """The variables at file scope that only this file can name."""
+    lines = re.findall(r"(?m)^(?:static (?!inline)|\} )([^\n(=;{]*)[=;]", code(source))
+    return {name for line in lines for name in re.findall(r"(\w+)(?:\[\w*\])? *(?:,|$)", line)}
+
+
+def test_no_two_files_have_a_variable_of_one_name(sources):
+    """They are compiled as one unit, in which C would silently make the two one."""
+    assert statics("static int a, *b[2];\nstatic struct {\n} c;") == {"a", "b", "c"}
+    names = Counter(name for source in sources.values() for name in statics(source))
+    assert [name for name, count in names.items() if count > 1] == []

@@ -23,6 +23,8 @@ command = $(CC) $(CFLAGS) $(KCFLAGS) $(subdir-ccflags-y) -c -o $(M)/$@ $(M)/$(@:
 .PHONY: $(M) FORCE
 $(M): $(obj-y:%=$(directory)/%) $(further)
 asked.o: $(M)/asked.o
+init/main.o: FORCE
+	$(command)
 kernel/%.o: FORCE
 	$(file >$(M)/$(@D)/.$(@F).cmd,savedcmd_$@ := $(command))
 	$(command)

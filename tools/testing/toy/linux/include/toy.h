@@ -22,6 +22,10 @@
 #define EXPORT_SYMBOL(name)	LISTED(".export_symbol", name)
 #define late_initcall(name)	LISTED(".initcall7.init", name)
 
+#define __setup(text, fn)						\
+	static const char __setup_str_##fn[] __section(".init.rodata") = text; \
+	static const void *__setup_##fn[] __used __section(".init.setup") = { __setup_str_##fn, fn }
+
 #define printk_once(text) ({						\
 	static _Bool __section(".data..once") __already_done;		\
 	if (!__already_done) {						\
@@ -62,6 +66,15 @@ struct list_head {
 struct hrtimer {
 	void	(*function)(struct hrtimer *timer);
 };
+
+#define CLOCK_MONOTONIC		1
+#define CLOCK_REALTIME		0
+#define HRTIMER_MODE_REL	1
+
+static inline void hrtimer_init(struct hrtimer *timer, int clock, int mode)
+{
+	timer->function = NULL;
+}
 
 struct entity {
 	long		runtime;
