@@ -24,6 +24,13 @@ struct bvt_group {
 static LIST_HEAD(bvt_groups);
 static DEFINE_SPINLOCK(bvt_lock);
 
+/* Whether @se is runnable, and at most @warp ahead of its fair share. */
+static bool bvt_may_borrow(struct sched_entity *se, u64 warp)
+{
+	return se->on_rq && !se->sched_delayed &&
+	       vruntime_eligible(cfs_rq_of(se), se->vruntime - warp);
+}
+
 /* The entity of @cfs_rq that leads down to @group, if each one on the way may borrow. */
 static struct sched_entity *bvt_borrower(struct bvt_group *group, struct cfs_rq *cfs_rq)
 {
@@ -33,10 +40,7 @@ static struct sched_entity *bvt_borrower(struct bvt_group *group, struct cfs_rq 
 		return NULL;
 
 	for_each_sched_entity(se) {
-		u64 warp = calc_delta_fair(group->warp_ns, se);
-
-		if (!se->on_rq || se->sched_delayed ||
-		    !vruntime_eligible(cfs_rq_of(se), se->vruntime - warp))
+		if (!bvt_may_borrow(se, calc_delta_fair(group->warp_ns, se)))
 			break;
 
 		if (cfs_rq_of(se) == cfs_rq)
@@ -46,7 +50,7 @@ static struct sched_entity *bvt_borrower(struct bvt_group *group, struct cfs_rq 
 	return NULL;
 }
 
-/* Of several borrowers, the one that is least ahead. NULL leaves the choice to EEVDF. */
+/* Of several borrowers, the one that is least ahead. NULL leaves it to the usual pick. */
 static struct sched_entity *bvt_pick(struct cfs_rq *cfs_rq)
 {
 	struct sched_entity *best = NULL;

@@ -65,10 +65,9 @@ static void tiny_del(struct cfs_rq *cfs_rq, struct sched_entity *se)
 }
 
 /* @pse jumps the queue, but only for what is left of the slice of @se, which has woken it. */
-static bool tiny_hand_over(struct sched_entity *se, struct sched_entity *pse, int wake_flags)
+static bool tiny_hand_over(struct cfs_rq *cfs_rq, struct sched_entity *se,
+			   struct sched_entity *pse, int wake_flags)
 {
-	struct cfs_rq *cfs_rq = cfs_rq_of(se);
-
 	if (!(wake_flags & WF_SYNC) || rq_of(cfs_rq) != this_rq() || se != cfs_rq->curr ||
 	    !pse->on_rq || pse->sched_delayed || !protect_slice(se))
 		return false;
