@@ -24,6 +24,7 @@ Targets:
 
 Variables:
   LINUX=PATH            A 6.12.y source tree or tarball [Debian's linux-source-6.12]
+  TREES=DIR:DIR         Source trees of Linux 6.6 and 6.18, for test-all [none: skip them]
   KCONFIG=FILE          kernel, run, packages: start from this configuration
   FLAVOUR=lockdep       kernel, run: the kernel with lock checking, at build/kernel-lockdep/
   FLAVOUR=torture       kernel, run: the same with KASAN and UBSAN, at build/kernel-torture/
@@ -48,7 +49,7 @@ endef
 
 SCHEDKIT_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/schedkit
 export BENCH BASELINE HERE KERNEL_BUILD SEED DURATION SWITCHES CORES
-export HELP LINUX KCONFIG FLAVOUR SIGNOFF SCHEDKIT_CACHE SCHEDKIT_ACCEL
+export HELP LINUX TREES KCONFIG FLAVOUR SIGNOFF SCHEDKIT_CACHE SCHEDKIT_ACCEL
 PYTHON := build/venv/bin/python
 
 ifneq ($(and $(filter bench,$(MAKECMDGOALS)),$(filter-out 0 1,$(HERE))),)

@@ -82,10 +82,14 @@ def make_command(source: Path, output: Path) -> Command:
     return ("make", f"-j{host.JOBS}", "-C", source, f"O={output}", *kconfig)
 
 
+def configure_from_nothing(make: Command, output: Path, fragments: str) -> None:
+    (output / "fragments.config").write_text(fragments)
+    host.run(*make, "allnoconfig", env={"KCONFIG_ALLCONFIG": f"{output}/fragments.config"})
+
+
 def _configure(make: Command, output: Path, base: str | None, fragments: str) -> None:
     if base is None:
-        (output / "fragments.config").write_text(fragments)
-        host.run(*make, "allnoconfig", env={"KCONFIG_ALLCONFIG": f"{output}/fragments.config"})
+        configure_from_nothing(make, output, fragments)
     else:
         (output / ".config").write_text(f"{base}\n{fragments}")
         host.run(*make, "olddefconfig")
@@ -106,7 +110,7 @@ def _reuse_objects(make: Command, output: Path, seed: Path) -> None:
         os.utime(path, ns=(linked, linked))
 
 
-def _compile(make: Command, output: Path) -> None:
+def compile_all(make: Command, output: Path) -> None:
     log = output / "build.log"
 
     def progress() -> str:
@@ -139,7 +143,7 @@ def _derive(
     with _replaced(source, files):
         configure()
         _reuse_objects(make, output, seed)
-        _compile(make, output)
+        compile_all(make, output)
 
 
 def _read_base(kconfig: Path) -> str:
@@ -208,7 +212,7 @@ def build(flavour: str = "default", kconfig: Path | None = None) -> Path:
                 )
             else:
                 _configure(make, output, base, fragments)
-                _compile(make, output)
+                compile_all(make, output)
             stamp.write_text(key)
     link("kernel" if flavour == "default" else f"kernel-{flavour}", output)
     return output

@@ -82,11 +82,15 @@ def locate() -> Linux:
     return Linux(host.cached(cache / "pristine", unpack), cache)
 
 
-def _check_version(tree: Path, origin: Path) -> None:
+def series_of(tree: Path) -> str:
+    """Such as '6.12'. Empty if that is no Linux source tree."""
     makefile = tree / "Makefile"
     text = makefile.read_text(errors="replace") if makefile.is_file() else ""
-    version = ".".join(re.findall(r"^(?:VERSION|PATCHLEVEL) = (\d+)", text, re.MULTILINE))
-    if version != "6.12":
+    return ".".join(re.findall(r"^(?:VERSION|PATCHLEVEL) = (\d+)", text, re.MULTILINE))
+
+
+def _check_version(tree: Path, origin: Path) -> None:
+    if (version := series_of(tree)) != "6.12":
         found = f"Linux {version}" if version else "not a Linux source tree"
         raise Error(f"{origin} is {found}. Set LINUX to a Linux 6.12.y tree or tarball.")
 

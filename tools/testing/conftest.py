@@ -19,7 +19,7 @@ settings.load_profile("seeded")
 def pytest_configure(config):
     """The Makefile sets RESUME. With 0, passes are only recorded."""
     if "RESUME" in os.environ and not hasattr(config, "workerinput"):
-        inputs = (os.environ.get(name, "") for name in ("LINUX", "SCHEDKIT_ACCEL"))
+        inputs = (os.environ.get(name, "") for name in ("LINUX", "TREES", "SCHEDKIT_ACCEL"))
         config.pluginmanager.register(Resume.of_checkout(os.environ["RESUME"] != "0", *inputs))
 
 

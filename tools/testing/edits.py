@@ -57,10 +57,13 @@ class Source:
         head = rf"^(?:\w[^\n;]*\b)?{re.escape(function)}[(,][^;{{}}]*\n{{\n"
         return set(re.findall(head, (self.directory / file).read_text(), re.MULTILINE))
 
+    def defines(self, file: str, function: str) -> bool:
+        return bool(self._heads(file, function))
+
     def definitions(self, *functions: str) -> list[tuple[str, str]]:
         """The file and the name of those among the functions that this series has."""
         files = sorted(path.name for path in self.directory.glob("*.c"))
-        return [(file, name) for name in functions for file in files if self._heads(file, name)]
+        return [(file, name) for name in functions for file in files if self.defines(file, name)]
 
     def start_with(self, file: str, function: str, code: str) -> None:
         """Put code first in each definition of a function."""
@@ -239,3 +242,65 @@ def republished(source: Source) -> None:
     published(source)
     source.replace("../../include/linux/sched.h", "long generation;", "long first, generation;")
     source.replace("fair.c", "= 3000UL;", "= 2000UL;")
+
+
+def waiting(source: Source) -> None:
+    """Changes three functions in which tasks wait without limit."""
+    code = 'asm volatile("nop");'
+    for file, functions in {
+        "kernel/futex/waitwake.c": ("futex_wait_queue", "futex_do_wait"),
+        "net/ipv4/inet_connection_sock.c": ("inet_csk_wait_for_connect",),
+        "kernel/exit.c": ("do_wait",),
+    }.items():
+        own = source.elsewhere(file)
+        source.start_with(own, next(f for f in functions if source.defines(own, f)), code)
+
+
+def less_real_time(source: Source) -> None:
+    source.replace("rt.c", "sysctl_sched_rt_runtime = 950000", "sysctl_sched_rt_runtime = 750000")
+
+
+def parameters(source: Source) -> None:
+    """A fix, with one boot parameter that is new and one that is handled in another way."""
+    fix(source)
+    handler = "static int __init parse_new(char *text) { sysctl_sched_nr_migrate = 1; return 1; }"
+    source.append("core.c", f'{handler}\n__setup("sched_new=", parse_new);')
+    source.start_with("core.c", "setup_schedstats", 'pr_info("%s", str);')
+
+
+def compact(source: Source) -> None:
+    """Fields that fit holes, and timers. It fits every series."""
+    header = source.elsewhere("include/linux/sched.h")
+    for file, record, fields in (
+        (header, "task_struct", "int depth;"),
+        (header, "sched_entity", "unsigned short ticks;"),
+        (header, "sched_rt_entity", "struct hrtimer nag; int nags;"),
+        ("sched.h", "cfs_rq", "unsigned int picks;"),
+        ("sched.h", "rq", "struct hrtimer beat; int beats;"),
+    ):
+        source.replace(file, f"\nstruct {record} {{\n", f"\nstruct {record} {{\n\t{fields}\n")
+
+    mode = "CLOCK_MONOTONIC, HRTIMER_MODE_REL_PINNED_HARD"
+    setup = f"hrtimer_init(timer, {mode}); timer->function = \\1"
+    if "hrtimer_setup(" in (source.directory / "core.c").read_text():
+        setup = f"hrtimer_setup(timer, \\1, {mode})"
+    timers = re.sub(r"SET_UP\(timer, (\w+)\)", setup, (MODULES / "beats.h").read_text())
+    marker = "DEFINE_PER_CPU_SHARED_ALIGNED(struct rq, runqueues);\n"
+    source.replace("core.c", marker, marker + timers)
+    source.replace("core.c", "\t\thrtick_rq_init(rq);", "\t\thrtick_rq_init(rq); beat_rq_init(rq);")
+    source.start_with("core.c", "sched_fork", "p->depth++; nag_task_init(p);")
+    source.start_with(*source.definitions(*WITNESSED["tick"])[0], "beats_tick(this_rq(), current);")
+    source.start_with("fair.c", "task_tick_fair", "curr->se.ticks++; curr->se.cfs_rq->picks++;")
+
+    shown = 'P(depth); __PS("ticks", p->se.ticks); __PS("picks", p->se.cfs_rq->picks);'
+    shown += ' __PS("beats", task_rq(p)->beats); __PS("nags", p->rt.nags);'
+    source.replace("debug.c", "\tP(se.load.weight);\n", f"\tP(se.load.weight);\n\t{shown}\n")
+
+
+def recompact(source: Source) -> None:
+    """The same fields, one of which a hook sets while the predecessor still runs."""
+    compact(source)
+    first = "scoped_guard(rcu) find_task_by_pid_ns(1, &init_pid_ns)->depth = 1000;"
+    source.append(
+        "core.c", f"#include <plugsched.h>\nint plugsched_setup(void) {{ {first} return 0; }}"
+    )

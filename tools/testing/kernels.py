@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 
+import pytest
+
 from plugsched.author import workspace
 from plugsched.base import host
 from plugsched.base.errors import Error
@@ -17,7 +19,7 @@ from plugsched.edit.linux import TOP_DIRECTORIES
 from plugsched.emit import klp
 from plugsched.kernel import debian
 from plugsched.kernel.vmlinux import Vmlinux
-from scripts import kernel
+from scripts import kernel, trees
 from scripts.linux import ROOT
 
 from .edits import Source
@@ -63,7 +65,27 @@ def stock(name: str = "stock") -> Kernel:
     return Kernel(release, debian.signed_image(release), ("--kernel", release))
 
 
+# Debian does not serve these series, so they are built from the trees that TREES names.
+TREES = {"linux6.6": "6.6", "linux6.18": "6.18"}
+
+
+@cache
+def from_tree(name: str) -> Kernel:
+    tree = trees.find(TREES[name])
+    if not tree:
+        pytest.skip(f"TREES names no source tree of Linux {TREES[name]}")
+    output = trees.build(tree)
+    release = (output / "include/config/kernel.release").read_text().strip()
+    return Kernel(release, output / "arch/x86/boot/bzImage", ("--kernel-build", output))
+
+
+def is_patched(name: str) -> bool:
+    return name not in STOCK and name not in TREES
+
+
 def named(name: str) -> Kernel:
+    if name in TREES:
+        return from_tree(name)
     return stock(name) if name in STOCK else patched(name)
 
 

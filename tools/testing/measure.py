@@ -68,6 +68,13 @@ def start(guest: Guest, command: str, cgroup: str = "") -> int:
     return int(guest.run(f"({move}exec {command}) >/dev/null 2>&1 & echo $!"))
 
 
+def shown_of_task(guest: Guest, pid: int | str = "self", prefix: str = "") -> dict[str, str]:
+    """The lines of /proc/PID/sched, as a command that starts with `prefix` reads them."""
+    lines = guest.run(f"{prefix} cat /proc/{pid}/sched").splitlines()
+    pairs = (line.split(":") for line in lines if line.count(":") == 1)
+    return {name.strip(): value.strip() for name, value in pairs}
+
+
 def cpu_count(guest: Guest) -> int:
     return int(guest.run("nproc"))
 

@@ -8,8 +8,10 @@ import pytest
 slow = partial(pytest.param, marks=pytest.mark.slow)
 
 LINUX_7 = ("linux7.2", "linux7.3")
-OTHER_SERIES = ("linux6.1", *LINUX_7)
+BEFORE_6_12 = ("linux6.1", "linux6.6")
+AFTER_6_12 = ("linux6.18", *LINUX_7)
+OTHER_SERIES = (*BEFORE_6_12, *AFTER_6_12)
 
 LINUX_6_12 = ("stock", slow("lockdep"), slow("debian13"))
-WITH_FAIR_SERVER = (*LINUX_6_12, *map(slow, LINUX_7))
+WITH_FAIR_SERVER = (*LINUX_6_12, *map(slow, AFTER_6_12))
 EVERY_SERIES = (*LINUX_6_12, *map(slow, OTHER_SERIES))

@@ -32,7 +32,7 @@ def patched(request):
 
 @pytest.fixture
 def boot(request):
-    """boot(KERNEL, ...) takes a name in kernels.STOCK, "default", "lockdep" or "unpatched"."""
+    """boot(KERNEL, ...) takes a name in kernels.STOCK or TREES, or a flavour such as "lockdep"."""
     named = partial(vm.boot, name=request.node.name)
     return lambda kernel, *args, **kwargs: named(kernels.named(kernel).image, *args, **kwargs)
 
@@ -71,13 +71,14 @@ def kernel(request):
 @pytest.fixture
 def swap_guest(boot, module, kernel):
     """A guest with modules to load. On the patched kernel, core scheduling is in use."""
+    is_patched = kernels.is_patched(kernel)
 
     @contextmanager
-    def booted(*names, cmdline="", smt=kernel not in kernels.STOCK):
+    def booted(*names, cmdline="", smt=is_patched):
         files = [module(kernel, name) for name in names]
         machine = ONE_CORE if smt else Machine(cores=2)
         with boot(kernel, machine, files=files, cmdline=cmdline) as guest:
-            if kernel not in kernels.STOCK:
+            if is_patched:
                 measure.make_tenants(guest, "tenant")
                 measure.start(guest, "sh -c 'while usleep 50000; do :; done'", "tenant")
             yield guest, *(measure.Module(guest, name) for name in names)

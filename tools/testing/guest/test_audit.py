@@ -33,8 +33,8 @@ def spinners(root, first, second, seconds=1, kind="spin"):
 @pytest.mark.timing
 @pytest.mark.parametrize("kernel", ["stock", *map(tiers.slow, tiers.OTHER_SERIES)])
 def test_a_stock_kernel_is_found_to_share(boot, kernel):
-    # Linux 6.1 does not see the threads of the emulator's AMD CPU.
-    with boot(kernel, ONE_CORE, accel=LEAKY if kernel == "linux6.1" else None) as guest:
+    # Older series do not see the threads of the emulator's AMD CPU.
+    with boot(kernel, ONE_CORE, accel=LEAKY if kernel in tiers.BEFORE_6_12 else None) as guest:
         make_cgroups(guest, "a", "b", "a/x", "a/y")
         report = audit(guest, spinners(CGROUPS, "a/x", "b"))
         assert (report["verdict"], report["tenancy"]) == ("violation", "top-level")

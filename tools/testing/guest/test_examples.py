@@ -31,8 +31,9 @@ def waiting_wakeups(guest, pid):
 
 
 @pytest.mark.slow
-def test_bvt(boot, module):
-    with boot("lockdep", files=[module("lockdep", "bvt")]) as guest:
+@pytest.mark.parametrize("kernel", ["lockdep", *(k for k in tiers.OTHER_SERIES if k != "linux7.3")])
+def test_bvt(boot, module, kernel):
+    with boot(kernel, files=[module(kernel, "bvt")]) as guest:
         bvt, warp = Module(guest, "bvt"), f"{CGROUPS}/slice/quick/cpu.bvt_warp_us"
         make_cgroups(guest, "slice", "slice/quick", "hog1", "hog2")
         hogs = [start(guest, "taskset 2 load spin 1", name) for name in ("hog1", "hog2")]
@@ -57,7 +58,6 @@ def test_bvt(boot, module):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kernel", tiers.LINUX_6_12)
 def test_tiny(swap_guest):
     with swap_guest("tiny", smt=False) as (guest, tiny):
         make_cgroups(guest, "pair")

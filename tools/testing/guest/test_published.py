@@ -8,16 +8,11 @@ import pytest
 from tools.testing import edits, tiers
 from tools.testing.kernels import plugsched, try_plugsched
 from tools.testing.measure import CGROUPS, FEATURES, Module, make_cgroups, start, wait_until
+from tools.testing.measure import shown_of_task as task
 from tools.testing.state import DEBUG
 from tools.testing.vm import guest as vm
 
 HELLO = "/sys/kernel/debug/published/hello"
-
-
-def task(guest, pid="self", prefix=""):
-    lines = guest.run(f"{prefix} cat /proc/{pid}/sched").splitlines()
-    pairs = (line.split(":") for line in lines if line.count(":") == 1)
-    return {name.strip(): value.strip() for name, value in pairs}
 
 
 def counter(guest, name):
@@ -143,6 +138,21 @@ def test_the_slice_follows_the_edit_after_a_cpu_has_gone_offline(boot, module):
         assert int(guest.run(read)) == before * 4 // 7
         edit.switch(False)
         assert int(guest.run(read)) == before
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kernel", ["lockdep", "linux6.1"])
+def test_admission_follows_a_new_limit_on_real_time_tasks(boot, module, kernel):
+    with boot(kernel, files=[module(kernel, "less_real_time")]) as guest:
+        edit = Module(guest, "less_real_time")
+
+        def share():
+            return int(guest.run(f"grep -m1 'dl_bw->bw' {DEBUG}/debug").split()[-1]) / 2**20
+
+        edit.load()
+        assert share() == 0.75
+        edit.switch(False)
+        assert share() == pytest.approx(0.95)
 
 
 @pytest.mark.slow

@@ -3,6 +3,7 @@
 
 import pytest
 
+from tools.testing import tiers
 from tools.testing.measure import CGROUPS, make_cgroups, run_times, start, wait_until
 
 SLICE = "$(ls /sys/kernel/debug/sched/*_ns | grep -E '/(base_slice|min_granularity)')"
@@ -67,7 +68,7 @@ def test_real_time_order_is_kept_and_nothing_is_allocated_or_woken(swap_guest, k
     # Without SMT: upstream lets a FIFO spinner keep a tenant on its sibling idle for good.
     with swap_guest("ring", smt=False) as (guest, ring):
         # With neither a limit nor a fair server, the spinner's CPU would run no kernel thread.
-        if kernel != "linux6.1":
+        if kernel not in tiers.BEFORE_6_12:
             guest.run("sysctl -w kernel.sched_rt_runtime_us=-1")
         guest.run("taskset -p 1 $PPID")
         first = start(guest, "taskset 2 chrt -f 1 load spin 1")

@@ -8,6 +8,7 @@ from plugsched.kernel import debian, profile
 from tools.testing import kernels, sections, tiers
 from tools.testing.measure import (
     CGROUPS,
+    TRACING,
     Hackbench,
     Module,
     make_cgroups,
@@ -47,6 +48,10 @@ def test_a_thousand_swaps_under_load(boot, module, kernel):
         }
         loads = [start(guest, f"load {load}", group) for load, group in places.items()]
         loads.append(start(guest, "load deadline 1"))
+        # With two probes there already, a switch's own one patches no text, which QEMU may botch.
+        guest.run(f"""cd {TRACING}; mkdir instances/second
+            for at in . instances/second; do
+                echo 0 > $at/tracing_on; echo 1 > $at/events/sched/sched_switch/enable; done""")
         ring = Module(guest, "ring")
         ring.load("enable=0 trap=1")
         enabled = ring.path("enabled")
@@ -82,11 +87,14 @@ def test_try(module, kernel):
 
 @pytest.mark.parametrize("kernel", tiers.OTHER_SERIES)
 def test_each_section_of_the_series_is_handled_or_refused(kernel, tmp_path):
-    release = kernels.named(kernel).name
-    members = ("--strip-components=1", "--wildcards", *(f"*/{name}" for name in sections.FILES))
-    host.run("tar", "-xf", debian.source(release), "-C", tmp_path, *members)
+    release, tree = kernels.named(kernel).name, tmp_path
+    if kernel in kernels.TREES:
+        tree = kernels.named(kernel).output / "source"
+    else:
+        members = ("--strip-components=1", "--wildcards", *(f"*/{name}" for name in sections.FILES))
+        host.run("tar", "-xf", debian.source(release), "-C", tree, *members)
     for known in (sections.of_the_linker, sections.of_the_loader):
-        found = known(lambda file: (tmp_path / file).read_text())
+        found = known(lambda file: (tree / file).read_text())
         assert "__jump_table" in found
         assert sorted(name for name in found if not profile.of(release).section(name)) == []
 

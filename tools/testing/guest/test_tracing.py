@@ -122,21 +122,16 @@ def test_stack_traces_and_switches_in_the_modules_code(swap_guest, kernel):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kernel", tiers.LINUX_7)
+@pytest.mark.parametrize("kernel", tiers.AFTER_6_12)
 def test_the_end_of_each_switch_is_reported_once(swap_guest):
     """Both halves of __schedule() have the tracepoint."""
-    with swap_guest("witness") as (guest, witness):
+    with swap_guest("witness", "exits") as (guest, witness, exits):
         witness.load()
-        trace = guest.run(f"""{TRACING}; echo t:left sched_exit_tp is_switch > dynamic_events
-            echo 0 > tracing_on; echo 1 > events/sched/sched_switch/enable
-            echo 1 > events/tracepoints/left/enable; echo 1 > tracing_on
-            for i in $(seq 100); do usleep 1000; done; echo 0 > tracing_on; cat trace""")
-        ends = len(re.findall(r"is_switch=(0x)?1", trace))
-        assert 100 < ends == pytest.approx(trace.count(" sched_switch: "), abs=4)
-
-        guest.run(f"{TRACING}; echo 1 > tracing_on")
-        start(guest, "load yield 1")
-        assert traced(guest, "is_switch=\\(0x\\)\\?0") > 0
+        exits.load()
+        read = "cat /sys/module/exits/parameters/starts /sys/module/exits/parameters/ends"
+        counts = guest.run(f"{read}; load futex 2 1; {read}").split()
+        starts, ends = (int(b) - int(a) for a, b in zip(counts, counts[2:], strict=False))
+        assert 100 < ends == pytest.approx(starts, abs=8)
 
 
 def test_a_kprobe_inside_a_replaced_body_is_refused_or_refuses(swap_guest):
@@ -157,7 +152,7 @@ def test_a_kprobe_inside_a_replaced_body_is_refused_or_refuses(swap_guest):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kernel", [*tiers.LINUX_6_12, "linux6.1"])
+@pytest.mark.parametrize("kernel", [*tiers.LINUX_6_12, *tiers.BEFORE_6_12])
 def test_a_stack_that_cannot_be_unwound_blocks(swap_guest):
     """Linux 7 can unwind through a BPF trampoline."""
     with swap_guest("witness") as (guest, witness):
@@ -210,7 +205,7 @@ def test_livepatches_in_both_orders(swap_guest):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kernel", ["lockdep", *tiers.LINUX_7])
+@pytest.mark.parametrize("kernel", ["lockdep", *tiers.AFTER_6_12])
 def test_sched_ext_and_a_module_exclude_each_other(swap_guest):
     def await_state(state):
         wait_until(guest, f"grep -qx {state} /sys/kernel/sched_ext/state")

@@ -19,7 +19,7 @@ static void ring_add(struct cfs_rq *cfs_rq, struct sched_entity *se)
 	while (*link && (s64)(__node_2_se(*link)->vruntime - se->vruntime) <= 0)
 		link = &(*link)->rb_right;
 
-#if HAS_EEVDF
+#if SINCE(6, 12)
 	se->min_slice = se->slice;
 #endif
 	se->run_node.rb_left = RING_POISON;

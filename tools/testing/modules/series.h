@@ -8,7 +8,6 @@
 #include <linux/version.h>
 
 #define SINCE(major, minor)	(KERNEL_VERSION(major, minor, 0) <= LINUX_VERSION_CODE)
-#define HAS_EEVDF		SINCE(6, 6)
 
 #if !SINCE(6, 6)
 #define END_OF_SYSCTLS	{ }
