@@ -26,8 +26,9 @@ def waiting_wakeups(guest, pid):
     trace = guest.run(f"""cd {TRACING}; echo pid=={pid} > events/sched/sched_wakeup/filter
         : > trace; echo 1 > events/sched/sched_wakeup/enable; sleep 2
         echo 0 > events/enable; grep -o '] [^ ]* ' trace""")
+    # The second flag says so, whether the preemption is lazy or not.
     flags = trace.split()[1::2]
-    return sum("N" not in found.upper() for found in flags) / len(flags)
+    return sum(found[1] in ".p" for found in flags) / len(flags)
 
 
 @pytest.mark.slow
