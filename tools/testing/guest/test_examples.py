@@ -39,6 +39,8 @@ def test_bvt(boot, module, kernel):
         make_cgroups(guest, "slice", "slice/quick", "hog1", "hog2")
         hogs = [start(guest, "taskset 2 load spin 1", name) for name in ("hog1", "hog2")]
         napper = start(guest, "taskset 2 latency 1000", "slice/quick")
+        if kernel == "linux6.1":  # as on a server, or CFS would let every sleeper preempt
+            guest.run("echo 15000000 > /sys/kernel/debug/sched/wakeup_granularity_ns")
         bvt.load()
         unmarked = waiting_wakeups(guest, napper)
         guest.run(f"echo 10000 > {warp}")
