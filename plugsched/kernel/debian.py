@@ -68,10 +68,16 @@ def _host_has_compiler(kbuild: Path) -> bool:
     return host.attempt(used.group(1), "-dumpfullversion").stdout.strip() == used.group(2)
 
 
+def _lacks_libraries(kbuild: Path) -> bool:
+    """Unpacked without apt, objtool may not find libelf. The loader then exits with 127."""
+    objtool = kbuild / "tools/objtool/objtool"
+    return objtool.exists() and host.attempt(objtool, env={"SRCARCH": "x86"}).returncode == 127
+
+
 def headers(release: str) -> Path:
     origin, installed = Origin(release), Path(f"/lib/modules/{release}/build")
     plain = installed.resolve() if installed.exists() else _unpacked_headers(origin, False)
-    if origin.is_foreign and not _host_has_compiler(plain):
+    if (origin.is_foreign and not _host_has_compiler(plain)) or _lacks_libraries(plain):
         return _unpacked_headers(origin, True)
     return plain
 

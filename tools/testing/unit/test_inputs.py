@@ -208,6 +208,18 @@ def test_another_release_keeps_the_hosts_gcc_only_if_it_is_the_same(
             debian.headers(RELEASE)
 
 
+def test_a_host_that_cannot_run_objtool_gets_the_releases_libraries(mirror, packages):
+    mirror.offer("bookworm", packages)
+    plain = debian.headers(RELEASE)
+    (objtool := plain / "tools/objtool/objtool").parent.mkdir(parents=True)
+    objtool.touch(0o755)
+    objtool.write_text("#!/bin/sh\nexit 129\n")
+    assert debian.headers(RELEASE) == plain
+    objtool.write_text("#!/bin/sh\nexit 127\n")
+    with pytest.raises(Error, match="Cannot get GCC 12 of bookworm"):
+        debian.headers(RELEASE)
+
+
 def listed():
     shown = json.loads(try_plugsched("cache", "--json").stdout)
     return {kernel["release"]: kernel["parts"] for kernel in shown["kernels"]}
