@@ -24,7 +24,9 @@ def _run_at_boot(plan: Plan) -> set[Key]:
     found = spread(
         plan.boundary.boot, lambda key: (old.functions[key].callees() & {*old.functions}) - renewed
     )
-    return {key for key in found if source_name(key.name) not in plan.without}
+    # The runtime makes sure that these handlers have not run.
+    unrun = {key for parameter in plan.boot_parameters for key in parameter.parts}
+    return {key for key in found.keys() - unrun if source_name(key.name) not in plan.without}
 
 
 def used_at_boot(plan: Plan, key: Key, cells: list[Cell]) -> str | None:

@@ -47,6 +47,14 @@ def test_so_is_one_that_changes_or_goes(with_parameter, old, new, names):
     assert (module.changed, [name for name, _ in guarded(module)]) == ({"set_quota"}, names)
 
 
+def test_a_guarded_handler_has_not_used_an_old_value(with_parameter):
+    default = ("fair.c", "static int quota;", "static int quota = 5;")
+    with pytest.raises(Error, match=r"boot has used the old one in parse\(\)"):
+        with_parameter.build(lambda source: source.replace(*default))
+    renamed = ("fair.c", '"quota="', '"share="')
+    assert with_parameter.build(lambda s: (s.replace(*default), s.replace(*renamed))).plan.cells
+
+
 def test_alone_it_has_no_effect(with_parameter):
     with pytest.raises(Error, match=r"only boot calls parse\(\)"):
         with_parameter.build(lambda source: source.replace("fair.c", "*text;", "*text + 1;"))
