@@ -13,7 +13,7 @@ from plugsched.objects import facts
 from plugsched.objects.collect import RUNTIME
 
 NAME = "compile_commands.json"
-_OURS = ("-fplugin", "--param=ggc", "-Wp,-MMD", "-fdebug-prefix-map", "-ffile-prefix-map")
+_OURS = ("-fplugin", "-Wp,-MMD", "-fdebug-prefix-map", "-ffile-prefix-map")
 
 
 def _flags(unit: Path) -> list[str]:

@@ -31,8 +31,6 @@ def _compile(
     """With no `units`, all. `arguments` are for the plugin, and `options` are new in Kconfig."""
     scope, machine = scope or target.profile.scope, target.profile.machine
     flags = (
-        # GCC spends a tenth of its time on collecting garbage, which changes no output.
-        "--param=ggc-min-heapsize=1048576",
         *("-ffunction-sections", "-fdata-sections", f"-fplugin={toolchain.of(target).plugin}"),
         *(f"-fplugin-arg-facts-{argument}" for argument in (f"scope={stage}/", *arguments)),
         *(("-include", f"{stage}/options.h") if options else ()),
