@@ -129,9 +129,14 @@ def test_the_end_of_each_switch_is_reported_once(swap_guest):
         witness.load()
         exits.load()
         read = "cat /sys/module/exits/parameters/starts /sys/module/exits/parameters/ends"
-        counts = guest.run(f"{read}; load futex 2 1; {read}").split()
+        # The two are read one after the other, so the guest has to be quiet then.
+        counts = guest.run(f"sleep 1; {read}; load futex 2 1; sleep 1; {read}").split()
         starts, ends = (int(b) - int(a) for a, b in zip(counts, counts[2:], strict=False))
-        assert 100 < ends == pytest.approx(starts, abs=8)
+        assert 100 < ends == pytest.approx(starts, abs=4)
+
+        read = "cat /sys/module/exits/parameters/stays"
+        before, after = map(int, guest.run(f"{read}; load yield 1 1; {read}").split())
+        assert after > before
 
 
 def test_a_kprobe_inside_a_replaced_body_is_refused_or_refuses(swap_guest):

@@ -3,9 +3,10 @@
 #include <linux/module.h>
 #include <trace/events/sched.h>
 
-static atomic_t starts, ends;
+static atomic_t starts, ends, stays;
 module_param_named(starts, starts.counter, int, 0444);
 module_param_named(ends, ends.counter, int, 0444);
+module_param_named(stays, stays.counter, int, 0444);
 
 static void on_switch(void *data, bool preempt, struct task_struct *prev, struct task_struct *next,
 		      unsigned int prev_state)
@@ -15,7 +16,7 @@ static void on_switch(void *data, bool preempt, struct task_struct *prev, struct
 
 static void on_exit(void *data, bool is_switch)
 {
-	atomic_add(is_switch, &ends);
+	atomic_inc(is_switch ? &ends : &stays);
 }
 
 static int __init exits_init(void)

@@ -24,7 +24,11 @@ FORMAT_1 = {"format": 1, "release": "6.12.1", "build_id": "ab", "kbuild": "/k", 
     [
         ("init", 2, "Missing argument"),
         ("init {dir} --kernel 6.12.1 --kernel-build /", 2, "not both"),
-        ("init {dir} --kernel 5.10.0-9-amd64", 1, "only 6.1.y, 6.6.y, 6.12.y, 6.18.y, 7.2.y"),
+        (
+            "init {dir} --kernel 5.10.0-9-amd64",
+            1,
+            "only 6.1.y, 6.6.y, 6.12.y, 6.18.y, 7.2.y, 7.3.y",
+        ),
         ("init {dir} --kernel 6.12.1/../..", 1, "not a kernel release"),
         ("init {dir} --kernel 6.12.0-none", 1, "apt knows no package"),
         ("init {dir} --kernel-build /usr", 1, "output tree of a finished kernel build"),
