@@ -17,6 +17,7 @@
  * lag: a rollback finds zero for all.
  */
 #define TINY_KEEPS_LAG		false
+#define TINY_SORTS_TASKS	false	/* by their last turn, for the load balancer */
 #define TINY_LOAD_PERIOD_NS	BIT(20)
 
 #define tiny_front(cfs_rq)	((cfs_rq)->tasks_timeline.rb_leftmost)
@@ -86,7 +87,7 @@ static struct sched_entity *tiny_pick(struct cfs_rq *cfs_rq)
 {
 	struct sched_entity *front = __pick_first_entity(cfs_rq), *curr = cfs_rq->curr;
 
-	if (curr && curr->on_rq && (!front || protect_slice(curr)))
+	if (curr && curr->on_rq && (!front || (protect_slice(curr) && !curr->sched_delayed)))
 		return curr;
 
 	return front;
