@@ -16,7 +16,11 @@ from .kernels import Kernel
 
 COMMIT = "cbec6f22dadde75cd1e711bb8afdabbe9e154842"
 # Those that added Python names or options, and so have to be checked too.
-LATER = ("a897a96de4ce69ab762a9416a14032bff7891cd4", "6a5b8558fd5f3d7b4a31f3458fad21da20c056ae")
+LATER = (
+    "a897a96de4ce69ab762a9416a14032bff7891cd4",
+    "6a5b8558fd5f3d7b4a31f3458fad21da20c056ae",
+    "42bd8cc2e86b9eb7b7256cb2ab1877437d216e0f",
+)
 MODULE_NAME = "released"
 MODULE_PRIORITY = 3  # see set_lowest_priority()
 _EXAMPLE = "plugsched/examples/tiny"
