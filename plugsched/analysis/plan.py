@@ -4,6 +4,7 @@
 import re
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from plugsched.analysis import compare, initcalls, parameters, values, waiters
 from plugsched.analysis import differences as d
@@ -98,7 +99,7 @@ class Plan:
         """The functions of vmlinux that must not run while the module does."""
         return self.redirected | self.changed.keys() | self.removed
 
-    @property
+    @cached_property
     def waited_in(self) -> tuple[set[Key], set[Key]]:
         """The functions of vmlinux and of the module that a switch moves waiting tasks out of."""
         old, held = self.boundary.kernel.program, self.redirected | self.private

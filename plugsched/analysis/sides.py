@@ -77,15 +77,13 @@ def only_cleared(
     old: Version, new: Version, boot: Set[Key], new_timers: Sequence[Timer] = ()
 ) -> set[Key]:
     """The boot functions to which the edit adds nothing but what the runtime does anyway."""
-    fields = _names(new.program)
+    if not (fields := _names(new.program)):
+        return set()
     before, after = (
         {item for unit in v.program.facts.values() for item in unit.macros.items()}
         for v in (old, new)
     )
     macros = {name for name, _ in before ^ after}
-
-    if not fields:
-        return set()
     forms = [form for t in new_timers if t.callback for form in timers.statements(t.name)]
     added = new.definitions.keys() - old.definitions.keys()
     helpers = {name for name in added if _without_clearing(new.body(name), fields, forms) == "{ }"}

@@ -3,6 +3,7 @@
 
 import gc
 import json
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from concurrent.futures import ThreadPoolExecutor
@@ -51,12 +52,16 @@ def _stage(is_kept: bool) -> Iterator[Path]:
 
 
 @contextmanager
-def _uncollected() -> Iterator[None]:
-    """A build makes millions of objects that live until its end. Each collection visits them."""
+def _tuned_python() -> Iterator[None]:
+    # A build makes millions of objects that live until its end. Each collection visits them.
     gc.disable()
+    # A thread that only starts the compiler waits this long at each file, beside one that computes.
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(interval / 50)
     try:
         yield
     finally:
+        sys.setswitchinterval(interval)
         gc.enable()
 
 
@@ -105,7 +110,7 @@ def analyse(
         _write_plan(plan, stage / "plan.json")
         require_known(plan, without)
 
-    collect.compiled(target, baseline)
+    unedited = collect.compiled(target, baseline)
     if without:
         leave_out_functions(workspace, stage, without)
     with host.step("Compiling the edited scheduler"), ThreadPoolExecutor() as pool:
@@ -114,8 +119,8 @@ def analyse(
             workspace.boundary(),
             Tree(baseline, profile.scope),
             Tree(stage, profile.scope),
-            cutting.load(compiling.result(), profile),
-            keeping=lambda names: cutting.load(objects(names), profile),
+            cutting.load(compiling.result(), profile, unedited),
+            keeping=lambda names: cutting.load(objects(names), profile, unedited),
             observe=observe,
             without=without,
             mentions=workspace.linux.mentions,
@@ -185,9 +190,13 @@ def build(
     if output.is_dir() or not output.parent.is_dir():
         raise Error(f"Cannot write {output}. Give -o a file in a directory that exists.")
     target, choices = workspace.target, choices or Choices()
-    with _uncollected(), _stage(keep_tmp) as stage:
+    with _tuned_python(), _stage(keep_tmp) as stage, ThreadPoolExecutor() as pool:
+        # A kernel's first build has the runtime to compile too.
+        collect.compiled(target, workspace.baseline)
+        runtime = pool.submit(link.common_object, target, workspace.baseline)
         planned, subjects = prepare(workspace, stage, patches, choices, intake)
-        with host.step(f"Linking {name}"), ThreadPoolExecutor() as pool:
+        with host.step(f"Linking {name}"):
+            runtime.result()
             # The link mostly waits for Kbuild.
             commands = pool.submit(workspace.write_compile_commands)
             module, extracted = stage / "module", extract.extract(planned, target.reserved)

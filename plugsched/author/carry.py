@@ -65,10 +65,10 @@ def read(root: Path, new: Path) -> Edits:
     _require_unamended(old, first.split()[0], old.baseline)
     for commit, description in (line.split(" ", 1) for line in history):
         if _KERNELS_OWN.fullmatch(description):
-            added += _files_of(old, commit)
+            added += (files := _files_of(old, commit))
             with host.scratch() as pristine:
                 with suppress(Error):  # the old source may be gone
-                    for name in filter(old.linux.has, _files_of(old, commit)):
+                    for name in filter(old.linux.has, files):
                         old.linux.supply(name, pristine)
                 if any(pristine.iterdir()):
                     _require_unamended(old, commit, pristine)

@@ -9,8 +9,7 @@ from pathlib import Path
 
 from plugsched.kernel.profile import LINUX_6_12
 from plugsched.kernel.scope import Scope
-from plugsched.objects import facts
-from plugsched.objects.collect import RUNTIME
+from plugsched.objects.collect import RUNTIME, sources_of
 
 NAME = "compile_commands.json"
 _OURS = ("-fplugin", "-Wp,-MMD", "-fdebug-prefix-map", "-ffile-prefix-map")
@@ -45,7 +44,7 @@ def _entries(
         name if quote == "<" else str(root / scope.directory / name) for quote, name in includes
     )
     flags = flags + [word for header in headers for word in ("-include", header)]
-    for source in facts.load(unit, scope).sources:
+    for source in sources_of(unit):
         if source.endswith(".c") and source != main:
             yield root / source, flags
 

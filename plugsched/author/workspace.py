@@ -13,7 +13,7 @@ from pathlib import Path
 from plugsched.analysis import graph, schedule, verify
 from plugsched.analysis.boundary import SCHEDULE, Boundary, analyse
 from plugsched.author import compdb
-from plugsched.base import host
+from plugsched.base import host, memo
 from plugsched.base.errors import Error
 from plugsched.edit import source as sources
 from plugsched.edit.ctext import Tree
@@ -54,14 +54,19 @@ class Workspace:
                 f"{self.target.vmlinux} is no longer the kernel that {self.root} was made for. "
                 "Run 'plugsched init' on a new directory, and bring your edit with 'git diff'."
             )
-        program = cutting.load(collect.compiled(self.target, self.baseline), profile)
+        units = collect.compiled(self.target, self.baseline)
+        program = cutting.load(units, profile, lasting=units)
         kernel = verify.locate(program, vmlinux)
         verify.verify(kernel)
         graph.check_rules(program, Tree(self.baseline, profile.scope))
         return kernel
 
     def boundary(self) -> Boundary:
-        return analyse(self.verified())
+        target, status = self.target, self.target.vmlinux.stat()
+        vmlinux = target.vmlinux, self.build_id, status.st_size, status.st_ctime_ns
+        # The place of the objects stands for the source, the headers and the compiler.
+        units = collect.compiled(target, self.baseline)
+        return memo.kept(lambda: analyse(self.verified()), vmlinux, units, target.profile)
 
     def write_compile_commands(self) -> None:
         """They follow the workspace when it moves. One that is read-only goes without."""
@@ -124,8 +129,8 @@ def create(root: Path, target: Target, source: Path) -> int:
         sources.copy(scope, tree, tree, new.baseline)
         collect.compiled(target, new.baseline)
         with host.step(f"Verifying against {target.vmlinux}"):
-            kernel = new.verified()
-            schedule.frame(analyse(kernel).kernel.program.functions[SCHEDULE])
+            kernel = new.boundary().kernel
+            schedule.frame(kernel.program.functions[SCHEDULE])
 
         record = {
             "format": FORMAT,

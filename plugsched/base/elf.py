@@ -100,7 +100,12 @@ def _unpack_symbols(sections: Sequence[Section]) -> list[Symbol]:
     ]
 
 
-def parse(path: Path, content: bytes | mmap.mmap, max_sections: int = SHN_LORESERVE) -> File:
+def parse(
+    path: Path,
+    content: bytes | mmap.mmap,
+    max_sections: int = SHN_LORESERVE,
+    with_symbols: bool = True,
+) -> File:
     """`path` is for messages."""
     # Importing it takes longer than all else that 'plugsched status' does.
     from elftools.elf.elffile import ELFFile
@@ -116,7 +121,8 @@ def parse(path: Path, content: bytes | mmap.mmap, max_sections: int = SHN_LORESE
         sections = [_section(s, ENUM_SH_TYPE_AMD64, memoryview(content)) for s in found]
         ends = (s["sh_offset"] + s["sh_size"] for s in found if s["sh_type"] != "SHT_NOBITS")
         size = max(parsed["e_shoff"] + len(found) * _SECTION.size, *ends, 0)
-        return File(sections, _unpack_symbols(sections), size, _HEADER.unpack_from(content)[2])
+        symbols = _unpack_symbols(sections) if with_symbols else []
+        return File(sections, symbols, size, _HEADER.unpack_from(content)[2])
     except Error:
         raise
     except Exception as error:  # pyelftools raises nearly any kind on a damaged file
@@ -124,11 +130,11 @@ def parse(path: Path, content: bytes | mmap.mmap, max_sections: int = SHN_LORESE
         raise Error(f"{path} is not a whole ELF file ({cause}). Fetch it again.") from None
 
 
-def read(path: Path) -> File:
+def read(path: Path, with_symbols: bool = True) -> File:
     with path.open("rb") as stream:
         is_empty = not path.stat().st_size
         content = b"" if is_empty else mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
-        return parse(path, content)
+        return parse(path, content, with_symbols=with_symbols)
 
 
 def find_build_id(notes: bytes) -> str:

@@ -172,6 +172,8 @@ def locked(path: Path) -> Iterator[None]:
 
 def cached(path: Path, fill: Callable[[Path], None]) -> Path:
     """Return the directory `path`, filling it first if need be. It never exists half filled."""
+    if path.exists():
+        return path
     with locked(path):
         if not path.exists():
             with scratch() as work:

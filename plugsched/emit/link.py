@@ -14,6 +14,7 @@ from plugsched.base.errors import Error, note
 from plugsched.emit import klp, tables
 from plugsched.emit.extract import PERCPU, Extracted
 from plugsched.kernel.target import Target
+from plugsched.objects import toolchain
 from plugsched.objects.collect import RUNTIME, compiled, kernel_key
 
 _VMLINUX_SCHEDULE = "vmlinux.__schedule"
@@ -37,7 +38,7 @@ def _require_objtools_approval(warnings: str) -> None:
         raise Error(f"objtool rejects the module. Rework the code that it names:\n{shown}")
 
 
-def _common_object(target: Target, baseline: Path) -> Path:
+def common_object(target: Target, baseline: Path) -> Path:
     """The runtime's files are one unit, as nearly all the time goes into the kernel's headers."""
 
     def fill(new: Path) -> None:
@@ -86,7 +87,7 @@ def link(
     bodies = reach.retired_bodies(plan)
     reach.check(kernel.vmlinux, bodies)
 
-    shutil.copy(_common_object(target, baseline), runtime)
+    shutil.copy(common_object(target, baseline), runtime)
     (runtime / "scheduler.extracted").write_bytes(extracted.content)
     exports = target.namespaces
     namespaces = {exports[name] for name in extracted.imports if exports.get(name)}
@@ -98,7 +99,9 @@ def link(
     switch = verify.offset_in_vmlinux(kernel, old_schedule, frame.switch)
     stub = tables.frame_source(frame, f"{_VMLINUX_SCHEDULE}+{switch}")
     (runtime / "frame.inc").write_text(stub if SCHEDULE in plan.redirected else "")
-    _require_objtools_approval(target.make_modules(stage, failure="The module does not link."))
+    probes = toolchain.of(target).remembered_probes
+    warnings = target.make_modules(stage, probes, failure="The module does not link.")
+    _require_objtools_approval(warnings)
 
     _check_percpu(target, stage / f"{name}.ko")
     imports = extracted.imports | {_VMLINUX_SCHEDULE: kernel.places[old_schedule]}

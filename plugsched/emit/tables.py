@@ -177,11 +177,12 @@ def target_source(
         *(("import_ns", namespace) for namespace in sorted(namespaces)),
     ]
     lines = (
-        "#include <linux/module.h>",
-        "#include <asm/sections.h>",
+        # Most of the kernel's headers take half a second to compile.
+        *(("#include <linux/hrtimer.h>",) if plan.timers else ()),
         '#include "target.h"',
+        "extern char _text[];",
         _modinfo(info),
-        f"const u8 plugsched_build_id[BUILD_ID_SIZE_MAX] = {{ {build_id} }};",
+        f"const u8 plugsched_build_id[] = {{ {build_id} }};",
         f"const unsigned int plugsched_text_size = {extracted.text_size:#x};",
         _lines("functions", sorted(key.name for key in plan.redirected)),
         _lines("patches", map(printable, subjects)),

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from plugsched import arch
 from plugsched.base import elf
@@ -25,12 +26,13 @@ class Vmlinux:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._file = elf.read(path)
+        self._symbols = self._file.symbols
         self.arch = arch.of(self._file, path)
         self._stored: dict[bytes, set[bytes]] = {}
         self.globals: dict[str, elf.Symbol] = {}
         self._addresses: dict[str, list[int]] = defaultdict(list)
         self._files: list[tuple[str, dict[str, elf.Symbol]]] = [("", {})]
-        for symbol in self._file.symbols:
+        for symbol in self._symbols:
             if symbol.type == elf.STT_FILE:
                 self._files.append((symbol.name, {}))
             elif symbol.name and symbol.section != elf.SHN_UNDEF:
@@ -42,6 +44,15 @@ class Vmlinux:
                 f"{path} has no kernel symbols. Give --vmlinux the unstripped vmlinux, which "
                 "distributions ship in the kernel's debug package."
             )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the file's own bytes, and the call graph, which only the boundary needs."""
+        large = ("_file", "_text", "_rodata", "_data", "callers")
+        return {name: value for name, value in vars(self).items() if name not in large}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._file = elf.read(self.path, with_symbols=False)
 
     def section(self, name: str) -> elf.Section | None:
         return next((section for section in self._file.sections if section.name == name), None)
@@ -96,7 +107,7 @@ class Vmlinux:
     @cached_property
     def _code(self) -> list[elf.Symbol]:
         is_code = [section.flags & elf.SHF_EXEC for section in self._file.sections]
-        symbols = (s for s in self._file.symbols if s.name and s.section < len(is_code))
+        symbols = (s for s in self._symbols if s.name and s.section < len(is_code))
         return sorted((s for s in symbols if is_code[s.section]), key=lambda s: (s.value, s.size))
 
     def _code_index(self, address: int) -> int:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from types import MappingProxyType
 
-from plugsched.base import host
+from plugsched.base import host, memo
 from plugsched.edit import kconfig
 from plugsched.kernel.profile import Profile
 from plugsched.kernel.scope import Scope
@@ -48,13 +48,14 @@ def _compile(
     modfile = "modfile=$(patsubst $(KBUILD_EXTMOD)/%,%,$(addprefix $(obj)/,$(__modname)))"
     # objtool runs later, once, over what is extracted.
     variables = ["KBUILD_BUILTIN=1", "OBJECT_FILES_NON_STANDARD=y", modfile]
+    variables += (toolchain.of(target).remembered_probes,)
     variables += (f"NOSTDINC_FLAGS=-nostdinc {overlay}", *kconfig.make_variables(options))
     goals = [*map(str, units)] or ["." if target.profile.runs_in_module_directory else str(stage)]
     warnings = target.make(stage, *variables, *goals, failure=f"{scope} does not compile.")
     print(warnings, end="", file=sys.stderr)
 
 
-def _write_layouts(path: Path, profile: Profile, units: Iterable[Path]) -> None:
+def _layouts(profile: Profile, units: Iterable[Path]) -> str:
     """What gcc/layouts.h reads."""
     records = {n: r for unit in units for n, r in facts.load(unit, profile.scope).records.items()}
     lines = [f"owner {name}" for name in (*profile.owners.values(), *profile.topology)]
@@ -69,7 +70,7 @@ def _write_layouts(path: Path, profile: Profile, units: Iterable[Path]) -> None:
             # Nothing lists the structs of the topology, so their padding could not be wiped.
             if name not in profile.topology and (banks := holes.banks(record)):
                 lines += [f"holes {name} {banks.size} {banks.align}"]
-    path.write_text("".join(f"{line}\n" for line in lines))
+    return "".join(f"{line}\n" for line in lines)
 
 
 def _differs(stage: Path, original: Path, path: str | Path) -> bool:
@@ -133,12 +134,16 @@ def compiled(target: Target, source: Path) -> list[Path]:
     return _units(_unedited(target, source), target.profile.scope)
 
 
+def sources_of(unit: Path) -> list[str]:
+    """The files of the scope that went into one of those objects."""
+    directory = next(above for above in unit.parents if (above / _INPUTS).exists())
+    by_name: dict[str, list[str]] = json.loads((directory / _INPUTS).read_text())["sources"]
+    return by_name[str(unit.relative_to(directory))]
+
+
 def sources(target: Target, source: Path) -> dict[Path, list[str]]:
-    """Each of those objects, with the files of the scope that went into it."""
-    directory = _unedited(target, source)
-    by_name = json.loads((directory / _INPUTS).read_text())["sources"]
-    units = _units(directory, target.profile.scope)
-    return {unit: by_name[str(unit.relative_to(directory))] for unit in units}
+    """Each of those objects, with its sources."""
+    return {unit: sources_of(unit) for unit in compiled(target, source)}
 
 
 def compiled_apart(
@@ -147,7 +152,7 @@ def compiled_apart(
     """The objects of one further file, in two copies of the source that have its Makefile."""
     unit, scope = Path(file).with_suffix(".o"), Scope(Path(file).parent)
     _compile(target, before, [unit], scope=scope)
-    _write_layouts(after / "layouts", target.profile, [before / unit])
+    (after / "layouts").write_text(_layouts(target.profile, [before / unit]))
     _compile(target, after, [unit], [f"layouts={after}/layouts"], options, scope)
     return before / unit, after / unit
 
@@ -164,8 +169,10 @@ def recompiled(
     GCC emits the functions named in `keep`, and neither inlines nor clones them. It
     keeps every read and write of the variables named there.
     """
-    scope, unedited = target.profile.scope, sources(target, source)
-    _write_layouts(stage / "layouts", target.profile, unedited)
+    profile, unedited = target.profile, sources(target, source)
+    layouts = memo.kept(lambda: _layouts(profile, unedited), "layouts", unedited, profile)
+    (stage / "layouts").write_text(layouts)
+    scope = profile.scope
     arguments = [f"layouts={stage}/layouts", *(f"keep={name}" for name in sorted(keep))]
 
     # Kbuild reads a file of its own name in place of the Makefile.

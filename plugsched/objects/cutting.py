@@ -4,12 +4,13 @@
 import re
 from bisect import bisect_right, insort
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from plugsched import arch
-from plugsched.base import elf, host
+from plugsched.base import elf, host, memo
 from plugsched.base.errors import Error
 from plugsched.kernel.profile import LINUX_6_12, Handling, Profile, matches
 from plugsched.objects import facts, kasan
@@ -168,8 +169,7 @@ class _Unit:
         unit = self.name if symbol.bind == elf.STB_LOCAL else ""
         self.keys[atom] = key = Key(unit, self.local_names.get(symbol.name, symbol.name))
         table = self.program.functions if atom.is_code else self.program.variables
-        if key not in table or symbol.bind != elf.STB_WEAK:
-            table[key] = atom
+        table[key] = atom
 
     def _ref(self, source: Atom, relocation: elf.Relocation, base: int) -> Ref:
         symbol = self.file.symbols[relocation.symbol]
@@ -233,8 +233,28 @@ class _Unit:
             self.program.registrations[note.section, code.name] += 1
 
 
-def load(objects: list[Path], profile: Profile = LINUX_6_12) -> Program:
+def _cut_unit(path: Path, profile: Profile) -> Program:
+    program = Program(profile=profile)
+    _Unit(path, program).load()
+    return program
+
+
+def _join(program: Program, unit: Program) -> None:
+    program.facts |= unit.facts
+    program.objects += unit.objects
+    program.registrations += unit.registrations
+    for table, own in ((program.functions, unit.functions), (program.variables, unit.variables)):
+        for key, atom in own.items():
+            if key not in table or (atom.symbol and atom.symbol.bind != elf.STB_WEAK):
+                table[key] = atom
+
+
+def load(
+    objects: list[Path], profile: Profile = LINUX_6_12, lasting: Container[Path] = ()
+) -> Program:
+    """Those among `lasting` are in the cache and never change, so each is cut only once."""
     program = Program(profile=profile)
     for path in objects:
-        _Unit(path, program).load()
+        cut = partial(_cut_unit, path, profile)
+        _join(program, memo.kept(cut, "unit", path, profile) if path in lasting else cut())
     return program

@@ -19,6 +19,21 @@ class Toolchain:
     identity: str  # changes with an update of the compiler or the assembler, and with the plugin
     plugin: Path
 
+    @property
+    def remembered_probes(self) -> str:
+        """A variable for make, which replaces try-run of Kbuild's scripts/Makefile.compiler.
+
+        Each make tries some forty options on the compiler, which takes most of a second. This
+        one records those that work. It records no failure, which a full disk could cause too.
+        """
+        record = host.cache("plugin") / self.identity
+        entry = "[[$(subst $(KBUILD_EXTMOD),,$(1))]]"
+        probe = "dir=$$(mktemp -d) || exit; TMP=$$dir/tmp; ($(1)) >/dev/null 2>&1 && echo y; "
+        probe += 'rm -rf "$$dir"'
+        has_worked = f"$(findstring {entry},$(file <{record}))"
+        works = f"$(and $(shell {probe}),$(file >>{record},{entry})y)"
+        return f"try-run=$(if $(or {has_worked},{works}),$(2),$(3))"
+
 
 def _stamp(program: str) -> str:
     """An update need not change what --version prints."""

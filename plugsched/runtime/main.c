@@ -114,6 +114,8 @@ static int check_build_id(void)
 {
 	u8 id[BUILD_ID_SIZE_MAX] = { };
 
+	BUILD_BUG_ON(sizeof(plugsched_build_id) != sizeof(id));
+
 	build_id_parse_buf(__start_notes, id, __stop_notes - __start_notes);
 	if (!memcmp(id, plugsched_build_id, sizeof(id)))
 		return 0;

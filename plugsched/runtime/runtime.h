@@ -2,9 +2,13 @@
 #ifndef _PLUGSCHED_RUNTIME_H
 #define _PLUGSCHED_RUNTIME_H
 
+#include <linux/buildid.h>
 #include <linux/ctype.h>
 #include <linux/ftrace.h>
+#include <linux/hrtimer.h>
+#include <linux/jump_label.h>
 #include <linux/sched.h>
+#include <linux/static_call.h>
 #include <asm/sections.h>
 
 #include "compat.h"

@@ -3,14 +3,10 @@
 #ifndef _PLUGSCHED_TARGET_H
 #define _PLUGSCHED_TARGET_H
 
-#include <linux/buildid.h>
-#include <linux/hrtimer.h>
-#include <linux/jump_label.h>
-#include <linux/static_call.h>
 #include <linux/types.h>
 
 /* Places in vmlinux are offsets from _text, and hold for this build ID only. */
-extern const u8 plugsched_build_id[BUILD_ID_SIZE_MAX];
+extern const u8 plugsched_build_id[20];
 
 /* Where a JMP is written, and where it leads. In address order. */
 struct plugsched_site {
@@ -183,9 +179,5 @@ extern const char plugsched_text[];
 extern const unsigned int plugsched_text_size;
 
 extern const char plugsched_schedule[];
-
-/* klp.py defines these for late.c. */
-extern struct jump_entry plugsched_late_labels[], plugsched_late_labels_end[];
-extern struct static_call_site plugsched_late_calls[], plugsched_late_calls_end[];
 
 #endif /* _PLUGSCHED_TARGET_H */

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Every build proves that source, headers and compiler give vmlinux, whatever the user has set."""
+"""Every build rests on a proof that source, headers and compiler give vmlinux."""
 
 import shutil
 from dataclasses import replace
