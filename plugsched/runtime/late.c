@@ -7,15 +7,10 @@
  * loader would follow them. So it hides both tables until the build ID is checked.
  * Until then, labels keep their default and calls go through their trampolines.
  */
-#include <linux/jump_label.h>
 #include <linux/notifier.h>
 #include <linux/static_call.h>
 
 #include "runtime.h"
-
-/* klp.py defines these. */
-extern struct jump_entry plugsched_late_labels[], plugsched_late_labels_end[];
-extern struct static_call_site plugsched_late_calls[], plugsched_late_calls_end[];
 
 #if COMPAT_SCANS_SYMBOLS
 static int announce(notifier_fn_t notify)

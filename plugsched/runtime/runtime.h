@@ -16,6 +16,10 @@
 #include "target.h"
 #include "vmlinux.h"
 
+/* klp.py defines these for late.c. */
+extern struct jump_entry plugsched_late_labels[], plugsched_late_labels_end[];
+extern struct static_call_site plugsched_late_calls[], plugsched_late_calls_end[];
+
 /* Not KBUILD_MODNAME: the runtime is compiled once for all of a kernel's modules. */
 #undef pr_fmt
 #define pr_fmt(fmt) "%s: " fmt, THIS_MODULE->name
