@@ -62,11 +62,10 @@ class Workspace:
         return kernel
 
     def boundary(self) -> Boundary:
-        target, status = self.target, self.target.vmlinux.stat()
-        vmlinux = target.vmlinux, self.build_id, status.st_size, status.st_ctime_ns
-        # The place of the objects stands for the source, the headers and the compiler.
-        units = collect.compiled(target, self.baseline)
-        return memo.kept(lambda: analyse(self.verified()), vmlinux, units, target.profile)
+        target = self.target
+        # The objects stand for the source, the headers and the compiler.
+        files = list(map(memo.stamp, (target.vmlinux, *collect.compiled(target, self.baseline))))
+        return memo.kept(lambda: analyse(self.verified()), files, self.build_id, target.profile)
 
     def write_compile_commands(self) -> None:
         """They follow the workspace when it moves. One that is read-only goes without."""

@@ -9,7 +9,6 @@ import copyreg
 import pickle
 import sys
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 from typing import TypeVar, cast
 
@@ -18,16 +17,20 @@ from plugsched.base.errors import Error
 
 T = TypeVar("T")
 _FILE = "pickle"
+# Read at import, so that it is of the code that runs, even if that is upgraded meanwhile.
+_CODE = host.digest(
+    sys.version, *(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
+)
 
 
 class _Pickler(pickle.Pickler):
     dispatch_table = copyreg.dispatch_table | {memoryview: lambda view: (bytes, (bytes(view),))}
 
 
-@cache
-def _code() -> str:
-    files = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return host.digest(sys.version, *(path.read_bytes() for path in files))
+def stamp(file: Path) -> tuple[Path, int, int]:
+    """An input that changes whenever the file is written or replaced."""
+    status = file.stat()
+    return file, status.st_size, status.st_ctime_ns
 
 
 def kept(make: Callable[[], T], *inputs: object) -> T:
@@ -37,7 +40,7 @@ def kept(make: Callable[[], T], *inputs: object) -> T:
         with (new / _FILE).open("wb") as stream:
             _Pickler(stream).dump(make())
 
-    entry = host.cached(host.cache("unedited") / host.digest(_code(), repr(inputs)), fill)
+    entry = host.cached(host.cache("unedited") / host.digest(_CODE, repr(inputs)), fill)
     try:
         return cast(T, pickle.loads((entry / _FILE).read_bytes()))
     except (pickle.UnpicklingError, EOFError):

@@ -177,7 +177,6 @@ def target_source(
         *(("import_ns", namespace) for namespace in sorted(namespaces)),
     ]
     lines = (
-        # Most of the kernel's headers take half a second to compile.
         *(("#include <linux/hrtimer.h>",) if plan.timers else ()),
         '#include "target.h"',
         "extern char _text[];",

@@ -92,6 +92,7 @@ def kernel_key(target: Target) -> str:
         str(target.vmlinux.stat().st_mtime_ns),
         *target.variables,
         toolchain.of(target).identity,
+        toolchain.of(target).remembered_probes,
         inspect.getsource(_compile),
         inspect.getsource(Target.make),
     )
@@ -170,7 +171,8 @@ def recompiled(
     keeps every read and write of the variables named there.
     """
     profile, unedited = target.profile, sources(target, source)
-    layouts = memo.kept(lambda: _layouts(profile, unedited), "layouts", unedited, profile)
+    stamps = list(map(memo.stamp, unedited))
+    layouts = memo.kept(lambda: _layouts(profile, unedited), "layouts", stamps, profile)
     (stage / "layouts").write_text(layouts)
     scope = profile.scope
     arguments = [f"layouts={stage}/layouts", *(f"keep={name}" for name in sorted(keep))]

@@ -252,9 +252,10 @@ def _join(program: Program, unit: Program) -> None:
 def load(
     objects: list[Path], profile: Profile = LINUX_6_12, lasting: Container[Path] = ()
 ) -> Program:
-    """Those among `lasting` are in the cache and never change, so each is cut only once."""
+    """Those among `lasting` are in the cache, and each of them is cut only once."""
     program = Program(profile=profile)
     for path in objects:
         cut = partial(_cut_unit, path, profile)
-        _join(program, memo.kept(cut, "unit", path, profile) if path in lasting else cut())
+        unit = memo.kept(cut, "unit", memo.stamp(path), profile) if path in lasting else cut()
+        _join(program, unit)
     return program

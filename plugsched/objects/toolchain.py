@@ -28,8 +28,10 @@ class Toolchain:
         """
         record = host.cache("plugin") / self.identity
         entry = "[[$(subst $(KBUILD_EXTMOD),,$(1))]]"
-        probe = "dir=$$(mktemp -d) || exit; TMP=$$dir/tmp; ($(1)) >/dev/null 2>&1 && echo y; "
-        probe += 'rm -rf "$$dir"'
+        probe = (
+            f"dir=$$(mktemp -d {host.cache('tmp')}/schedkit-XXXXXXXX) || exit; TMP=$$dir/tmp; "
+            '($(1)) >/dev/null 2>&1 && echo y; rm -rf "$$dir"'
+        )
         has_worked = f"$(findstring {entry},$(file <{record}))"
         works = f"$(and $(shell {probe}),$(file >>{record},{entry})y)"
         return f"try-run=$(if $(or {has_worked},{works}),$(2),$(3))"

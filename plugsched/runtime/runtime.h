@@ -16,6 +16,14 @@
 #include "target.h"
 #include "vmlinux.h"
 
+/* A pointer in the initial value of a new per-CPU variable. extract.py writes these. */
+struct plugsched_pointer {
+	void * __percpu	*place;
+	void		*value;
+};
+
+extern const struct plugsched_pointer plugsched_pointers[];
+
 /* klp.py defines these for late.c. */
 extern struct jump_entry plugsched_late_labels[], plugsched_late_labels_end[];
 extern struct static_call_site plugsched_late_calls[], plugsched_late_calls_end[];

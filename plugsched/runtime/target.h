@@ -3,6 +3,7 @@
 #ifndef _PLUGSCHED_TARGET_H
 #define _PLUGSCHED_TARGET_H
 
+/* No other header: each build compiles this, and most of them take half a second. */
 #include <linux/types.h>
 
 /* Places in vmlinux are offsets from _text, and hold for this build ID only. */
@@ -55,12 +56,6 @@ extern const struct plugsched_wait plugsched_waits[];
 extern const struct plugsched_parameter plugsched_parameters[];
 extern const unsigned int plugsched_nr_waits, plugsched_nr_parameters;
 
-/* A pointer in the initial value of a new per-CPU variable. extract.py writes these. */
-struct plugsched_pointer {
-	void * __percpu	*place;
-	void		*value;
-};
-
 /* An operand in the module that boot would have set from a variable of vmlinux. */
 struct plugsched_constant {
 	u32		operand;	/* from plugsched_text */
@@ -68,7 +63,6 @@ struct plugsched_constant {
 	u32		size;
 };
 
-extern const struct plugsched_pointer plugsched_pointers[];
 extern const struct plugsched_constant plugsched_constants[];
 extern const unsigned int plugsched_nr_pointers, plugsched_nr_constants;
 

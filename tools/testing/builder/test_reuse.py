@@ -80,7 +80,8 @@ def test_only_a_probe_that_works_is_remembered(empty_cache, tmp_path):
 
     def make(compiler, stage):
         probes = Toolchain(compiler, Path()).remembered_probes
-        return host.run("make", "-s", probes, f"KBUILD_EXTMOD={stage}", cwd=tmp_path).strip()
+        command = "make", "-s", probes, f"KBUILD_EXTMOD={stage}"
+        return host.run(*command, cwd=tmp_path, env={"TMPDIR": "/nonexistent"}).strip()
 
     assert {make("old", "/a"), make("old", "/b"), make("new", "/c")} == {"-fgood -fbad"}
     assert (tmp_path / "log").read_text().split() == ["-I/a", "fails", "fails", "-I/c", "fails"]
