@@ -42,17 +42,27 @@ static inline struct sparsemask *sparsemask_alloc(unsigned int size, int node)
 	return mask;
 }
 
+/* A frequent writer can keep the chunk of its bit at hand. */
+static inline struct sparsemask_chunk *sparsemask_chunk(struct sparsemask *mask, unsigned int bit)
+{
+	return &mask->chunks[bit / SPARSEMASK_CHUNK_BITS];
+}
+
+static inline void
+sparsemask_chunk_assign(struct sparsemask_chunk *chunk, unsigned int bit, bool value)
+{
+	assign_bit(bit % SPARSEMASK_CHUNK_BITS, &chunk->bits, value);
+}
+
 static inline void sparsemask_assign(struct sparsemask *mask, unsigned int bit, bool value)
 {
-	assign_bit(bit % SPARSEMASK_CHUNK_BITS,
-		   &mask->chunks[bit / SPARSEMASK_CHUNK_BITS].bits, value);
+	sparsemask_chunk_assign(sparsemask_chunk(mask, bit), bit, value);
 }
 
 /* Clears @bit, and returns whether it was set. This one is fully ordered. */
 static inline bool sparsemask_take(struct sparsemask *mask, unsigned int bit)
 {
-	return test_and_clear_bit(bit % SPARSEMASK_CHUNK_BITS,
-				  &mask->chunks[bit / SPARSEMASK_CHUNK_BITS].bits);
+	return test_and_clear_bit(bit % SPARSEMASK_CHUNK_BITS, &sparsemask_chunk(mask, bit)->bits);
 }
 
 /*

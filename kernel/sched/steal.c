@@ -28,6 +28,7 @@ struct steal_llc {
 
 struct steal_cpu {
 	struct steal_llc	*llc;		/* NULL without a cache domain */
+	struct sparsemask_chunk	*chunk;		/* of its bit in llc->overloaded */
 	unsigned int		bit;
 	bool			overloaded;	/* saves writing the shared line */
 	bool			forced_idle;
@@ -78,11 +79,11 @@ void __sched_steal_update(struct rq *rq)
 
 	lockdep_assert_rq_held(rq);
 
-	if (overloaded == sc->overloaded || !sc->llc)
+	if (overloaded == sc->overloaded || !sc->chunk)
 		return;
 
 	WRITE_ONCE(sc->overloaded, overloaded);
-	sparsemask_assign(sc->llc->overloaded, sc->bit, overloaded);
+	sparsemask_chunk_assign(sc->chunk, sc->bit, overloaded);
 }
 
 /* Core scheduling has picked for @rq. Tracked even while stealing is off. */

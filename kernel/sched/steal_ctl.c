@@ -65,6 +65,7 @@ static void steal_attach_cpu(int cpu, struct steal_llc *llc, unsigned int bit)
 	/* For readers that do not take this lock. They depend on the address. */
 	smp_store_release(&sc->llc, llc);
 	WRITE_ONCE(sc->bit, bit);
+	sc->chunk = llc ? sparsemask_chunk(llc->overloaded, bit) : NULL;
 	sc->bars = false;
 	WRITE_ONCE(sc->overloaded, false);
 	__sched_steal_update(cpu_rq(cpu));

@@ -29,10 +29,22 @@ static __always_inline void steal_kick(struct rq *rq, struct task_struct *p)
 		__steal_kick(rq, p);
 }
 
+/* @p has woken up on @rq, where its dequeue was delayed. One jump label serves both steps. */
+static __always_inline void steal_kick_requeued(struct rq *rq, struct task_struct *p)
+{
+	if (!static_branch_likely(&sched_steal_active))
+		return;
+
+	__sched_steal_update(rq);
+	if (p->nr_cpus_allowed > 1 && sched_feat(STEAL_KICK))
+		__steal_kick(rq, p);
+}
+
 #else
 
 static inline void steal_kick_listen(struct rq *rq) { }
 static inline void steal_kick(struct rq *rq, struct task_struct *p) { }
+static inline void steal_kick_requeued(struct rq *rq, struct task_struct *p) { }
 static inline void steal_kick_init(void) { }
 static inline void steal_kick_rebuild(void) { }
 
