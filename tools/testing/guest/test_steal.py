@@ -202,3 +202,32 @@ def test_the_example_steals_on_a_stock_kernel(boot, module, kernel):
         steal.switch(False)
         steal.remove()
         guest.must_fail("sysctl kernel.sched_steal", "unknown key")
+
+
+@pytest.mark.slow
+def test_nothing_is_stolen_while_energy_aware_scheduling_packs(boot, module):
+    """With the example, which has the same steal.c, since Debian's kernel has an energy model."""
+    with boot("stock", files=[module("stock", "steal"), module("stock", "energy")]) as guest:
+        guest.run("insmod /energy.ko; insmod /steal.ko; sleep 1")
+        assert guest.run("sysctl -n kernel.sched_energy_aware") == "1"
+        guest.run(f"""cd {TRACING}
+            echo 'r:search plug.__sched_steal found=$retval:s32' > kprobe_events
+            echo 'found != 0' > events/kprobes/search/filter""")
+        for pin in 3 * ("taskset 1", ""):
+            start(guest, f"{pin} latency 1000")
+
+        def steals():
+            trace = guest.run(f"""cd {TRACING}; sleep 2; : > trace
+                echo 1 > events/kprobes/search/enable; sleep 4
+                echo 0 > events/kprobes/search/enable; cat trace""")
+            return trace.count("found=")
+
+        assert steals() == 0
+        guest.run("sysctl -qw kernel.sched_energy_aware=0")
+        assert steals() > 10
+
+        # An overutilized machine is no longer in its charge.
+        guest.run("sysctl -qw kernel.sched_energy_aware=1; killall latency")
+        start(guest, "taskset 2 load spin 1")
+        start(guest, "load burst 2")
+        assert steals() > 10
