@@ -20,6 +20,7 @@ from tools.testing.measure import (
 from tools.testing.vm.machine import ONE_CORE, TWO_CORES, Machine
 
 BURSTS = "load burst 4 2"
+OVERUTILIZED = "/sys/module/energy/parameters/overutilized"
 
 
 def switches(guest):
@@ -207,14 +208,15 @@ def test_the_example_steals_on_a_stock_kernel(boot, module, kernel):
 @pytest.mark.slow
 def test_nothing_is_stolen_while_energy_aware_scheduling_packs(boot, module):
     """With the example, which has the same steal.c, since Debian's kernel has an energy model."""
-    with boot("stock", files=[module("stock", "steal"), module("stock", "energy")]) as guest:
+    files = [module("stock", "steal"), module("stock", "energy")]
+    with boot("stock", Machine(cores=3), files=files) as guest:
         guest.run("insmod /energy.ko; insmod /steal.ko; sleep 1")
         assert guest.run("sysctl -n kernel.sched_energy_aware") == "1"
         guest.run(f"""cd {TRACING}
             echo 'r:search plug.__sched_steal found=$retval:s32' > kprobe_events
             echo 'found != 0' > events/kprobes/search/filter""")
-        for pin in 3 * ("taskset 1", ""):
-            start(guest, f"{pin} latency 1000")
+        for cpus in ("0", "0", "0", "0-1", "0-1"):
+            start(guest, f"taskset -c {cpus} latency 1000")
 
         def steals():
             trace = guest.run(f"""cd {TRACING}; sleep 2; : > trace
@@ -222,12 +224,18 @@ def test_nothing_is_stolen_while_energy_aware_scheduling_packs(boot, module):
                 echo 0 > events/kprobes/search/enable; cat trace""")
             return trace.count("found=")
 
-        assert steals() == 0
+        def steals_unless_overutilized():
+            for _ in range(8):
+                before, count = guest.run(f"cat {OVERUTILIZED}"), steals()
+                if guest.run(f"cat {OVERUTILIZED}") == before:
+                    return count
+            pytest.fail("The machine never stayed underutilized for long enough.")
+
+        assert steals_unless_overutilized() == 0
         guest.run("sysctl -qw kernel.sched_energy_aware=0")
         assert steals() > 10
 
-        # An overutilized machine is no longer in its charge.
-        guest.run("sysctl -qw kernel.sched_energy_aware=1; killall latency")
-        start(guest, "taskset 2 load spin 1")
-        start(guest, "load burst 2")
+        # With one CPU overutilized, it is no longer in charge.
+        guest.run("sysctl -qw kernel.sched_energy_aware=1")
+        start(guest, "taskset 4 load spin 1")
         assert steals() > 10

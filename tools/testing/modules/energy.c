@@ -5,6 +5,7 @@
 #include <linux/cpuset.h>
 #include <linux/energy_model.h>
 #include <linux/module.h>
+#include <trace/events/sched.h>
 
 #define KHZ	1000000
 
@@ -55,6 +56,15 @@ static struct cpufreq_driver driver = {
 	.register_em	= register_model,
 };
 
+/* How often the scheduler has found the machine overutilized. */
+static unsigned int overutilized;
+module_param(overutilized, uint, 0444);
+
+static void on_overutilized(void *data, struct root_domain *domain, bool is_overutilized)
+{
+	overutilized += is_overutilized;
+}
+
 static int __init energy_init(void)
 {
 	int cpu;
@@ -72,7 +82,8 @@ static int __init energy_init(void)
 	x86_topology_update = true;
 	rebuild_sched_domains();
 
-	return cpufreq_register_driver(&driver);
+	return register_trace_sched_overutilized_tp(on_overutilized, NULL) ?:
+	       cpufreq_register_driver(&driver);
 }
 module_init(energy_init);
 
