@@ -4,6 +4,7 @@
 from collections.abc import Iterator
 from statistics import mean, median
 
+from ..testing import edits
 from ..testing.measure import FEATURES, TRACING
 from ..testing.vm.guest import Guest
 from ..testing.vm.machine import COUNTING, Machine
@@ -24,7 +25,7 @@ def _durations(guest: Guest, function: str, command: str) -> list[float]:
     output = guest.run(
         f"""cd {TRACING}; echo {function} > set_ftrace_filter; echo function_graph > current_tracer
         {command}; echo 0 > tracing_on
-        sed -n 's/.* \\([0-9.]*\\) us .*/\\1/p' trace | tail -n 300
+        sed -n 's/.* \\([0-9.]*\\) us .*/\\1/p' trace | head -n 2000
         echo nop > current_tracer; echo 1 > tracing_on""",
         timeout=900,
     )
@@ -77,25 +78,22 @@ def overhead(bench: Bench) -> Iterator[Figure]:
 
 def search(bench: Bench) -> Iterator[Figure]:
     """Instructions to look for a task in a cache of 2 to 64 CPUs, by stealing and by balancing."""
+    files = [bench.workspace("default").build_plain(edits.MODULES / "halt.c")]
     for cpus in (2, 8, 32, 64):
-        machine = Machine(cores=cpus)
         # CPUs that spin while they wait to be started would take turns with the one that works.
-        options = "cpuhp.parallel=0"
-        with bench.boot(
-            "default", machine, name="bench-search", accel=COUNTING, cmdline=options, timeout=900
-        ) as guest:
+        options = {"accel": COUNTING, "cmdline": "cpuhp.parallel=0", "files": files, "timeout": 900}
+        with bench.boot("default", Machine(cores=cpus), name="bench-search", **options) as guest:
             tracer = median(_durations(guest, "__do_sys_getppid", "repeat syscall 100"))
-            # Tasks wait on some of the other CPUs, and none of them may move. They exist only
-            # for the measurement, as the emulator has to count their instructions too.
+            # Tasks wait on some of the other CPUs, and none of them may move. They halt in place
+            # of spinning, since the emulator's CPUs take turns and share one counter.
             others = [cpu for cpu in range(cpus) if cpu != 1][:PINNED_CPUS]
-            pinned = "".join(f"taskset -c {cpu} load spin 8 >/dev/null & " for cpu in others)
-            script = f"{pinned}load burst 1 1; echo 0 > tracing_on; killall -9 load"
+            pinned = "".join(f"taskset -c {cpu} wc /proc/halt >/dev/null & " for cpu in others * 8)
+            script = f"{pinned}load burst 1 1; echo 0 > tracing_on; killall -9 wc"
             wakeups = f"taskset -c 1 sh -c '{script}'"
-            guest.run(f"echo NO_NI_RANDOM > {FEATURES}")
+            guest.run(f"insmod /halt.ko; echo NO_NI_RANDOM > {FEATURES}")
             for name, function in (("steal", "__sched_steal"), ("balance", "sched_balance_rq")):
                 guest.run(f"echo 2 > {TRACING}/tracing_cpumask")
                 calls = [time - tracer for time in _durations(guest, function, wakeups)]
                 limit = 1000 if name == "steal" else None
                 yield Figure(f"{name}, {cpus} CPUs", median(calls), "instructions")
-                # This includes what other CPUs run if the emulator turns to them during a call.
                 yield Figure(f"mean, {name}, {cpus} CPUs", mean(calls), "instructions", (), limit)

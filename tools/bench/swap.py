@@ -108,6 +108,10 @@ def groups(bench: Bench) -> Iterator[Figure]:
             guest.run(f"cd {CGROUPS}/load; seq {count} | xargs mkdir -p; sleep 3", timeout=900)
             yield Figure.median_of(f"{count} idle groups", pauses(module), unit)
 
+            guest.run(f"echo 100000 > {CGROUPS}/load/0/cpu.max")
+            yield Figure.median_of(f"{count} idle groups, and a quota", pauses(module), unit)
+            guest.run(f"echo max > {CGROUPS}/load/0/cpu.max")
+
             guest.run(f"cd {CGROUPS}/load; crowd {count}", timeout=1800)
             yield Figure.median_of(f"{count} runnable groups", pauses(module), unit)
             guest.run(f"echo 1 > {CGROUPS}/load/cgroup.kill")
