@@ -160,6 +160,8 @@ int plugsched_pause_prepare(struct plugsched_switch *sw)
 	if (err) {
 		plugsched_holds_release();
 		unmap(sw);
+	} else if (sw->rebuild) {
+		plugsched_quotas_begin();
 	}
 
 	return err;
@@ -168,6 +170,7 @@ int plugsched_pause_prepare(struct plugsched_switch *sw)
 void plugsched_pause_finish(struct plugsched_switch *sw)
 {
 	plugsched_holds_release();
+	plugsched_quotas_end();
 	plugsched_stacks_end();
 	unmap(sw);
 }

@@ -51,7 +51,7 @@ void plugsched_visit_queued(void (*fn)(struct task_struct *p, void *arg), void *
 
 #if defined(CONFIG_FAIR_GROUP_SCHED) && COMPAT_DELAYS_GROUPS
 /* All that is left in @top are groups, down to those whose dequeue was delayed. */
-static void drain(struct rq *rq, struct cfs_rq *top)
+static void drain(struct cfs_rq *top)
 {
 	/* Dequeuing one can delay its parent. */
 	while (top->load.weight) {
@@ -62,32 +62,14 @@ static void drain(struct rq *rq, struct cfs_rq *top)
 		if (WARN_ON_ONCE(!se || !se->sched_delayed))
 			return;
 
-		dequeue_entities(rq, se, DEQUEUE_SLEEP | DEQUEUE_DELAYED);
+		dequeue_entities(this_rq(), se, DEQUEUE_SLEEP | DEQUEUE_DELAYED);
 	}
-}
-
-/* No list has a CPU's throttled queues, so this visits each group once any has a quota. */
-static void drain_throttled(struct rq *rq)
-{
-#if defined(CONFIG_CFS_BANDWIDTH) && COMPAT_THROTTLES_QUEUES
-	struct task_group *tg;
-
-	if (!static_key_enabled(&__cfs_bandwidth_used))
-		return;
-
-	list_for_each_entry(tg, &task_groups, list) {
-		struct cfs_rq *cfs_rq = compat_group_queue(tg, cpu_of(rq));
-
-		if (cfs_rq->throttled)
-			drain(rq, cfs_rq);
-	}
-#endif
 }
 
 static void dequeue_delayed_groups(struct rq *rq)
 {
-	drain(rq, &rq->cfs);
-	drain_throttled(rq);
+	drain(&rq->cfs);
+	plugsched_visit_throttled(drain);
 }
 #else
 static void dequeue_delayed_groups(struct rq *rq) { }

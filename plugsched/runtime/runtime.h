@@ -182,6 +182,11 @@ struct dentry *plugsched_debugfs_create_file_full(const char *name, umode_t mode
 						  const void *aux,
 						  const struct file_operations *fops);
 
+/* quotas.c */
+void plugsched_quotas_begin(void);
+void plugsched_quotas_end(void);
+void plugsched_visit_throttled(void (*fn)(struct cfs_rq *cfs_rq));
+
 /* queues.c */
 void plugsched_visit_queued(void (*fn)(struct task_struct *p, void *arg), void *arg);
 unsigned int plugsched_dequeue_all(struct list_head *tasks);

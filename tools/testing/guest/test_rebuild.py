@@ -4,7 +4,7 @@
 import pytest
 
 from tools.testing import tiers
-from tools.testing.measure import CGROUPS, make_cgroups, run_times, start, wait_until
+from tools.testing.measure import CGROUPS, cpu_stat, make_cgroups, run_times, start, wait_until
 
 SLICE = "$(ls /sys/kernel/debug/sched/*_ns | grep -E '/(base_slice|min_granularity)')"
 
@@ -42,6 +42,26 @@ def test_quotas_deadlines_and_tunables_survive(swap_guest):
         guest.run("killall load")
         counts = "grep -E '^  .(h_nr_runnable|(h|rt)_nr_running) ' /sys/kernel/debug/sched/debug"
         wait_until(guest, f"[ $({counts} | awk '{{ n += $3 }} END {{ print n }}') -le 2 ]")
+
+
+@pytest.mark.slow
+def test_quotas_that_come_into_use_during_a_switch(swap_guest):
+    """The load rests for long enough that the period timer stops, and is throttled at once."""
+    with swap_guest("ring") as (guest, ring):
+        ring.load()
+        make_cgroups(guest, "limited", "limited/a", "limited/b", "limited/c")
+        guest.run(f"echo 1000 10000 > {CGROUPS}/limited/cpu.max")
+        pids = [start(guest, "load burst 2", f"limited/{name}") for name in "abc"]
+        freeze = f"{CGROUPS}/limited/cgroup.freeze"
+        rest = f"echo 1 > {freeze}; usleep 80000; echo 0 > {freeze}; usleep 40000"
+        toggler = start(guest, f"sh -c 'while :; do {rest}; done'")
+        for _ in range(3):
+            switch_often(ring)
+        guest.run(f"kill {toggler}; usleep 300000; echo 0 > {freeze}")
+        assert cpu_stat(guest, "limited")["nr_throttled"] > 10
+
+        guest.run(f"echo max > {CGROUPS}/limited/cpu.max")
+        assert min(run_times(guest, pids, 1)) > 0
 
 
 @pytest.mark.slow
