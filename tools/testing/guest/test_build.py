@@ -93,9 +93,7 @@ def test_edits_that_cannot_take_effect_are_refused(stock, refusal):
             ("rt.c", "init_rt_rq"),
         ):
             source.start_with(file, function, 'pr_info("edited\\n");')
-        source.replace(
-            "rt.c", "sysctl_sched_rt_runtime = 950000", "sysctl_sched_rt_runtime = 900000"
-        )
+        source.replace("psi.c", "psi_enable = true", "psi_enable = false")
         source.replace("fair.c", '"sched_cfs_bandwidth_slice_us"', '"sched_slice_us"')
         source.append("rt.c", "static int early(void) { return wake_up_process(current); }")
         source.append("rt.c", "late_initcall(early);")
@@ -108,7 +106,7 @@ def test_edits_that_cannot_take_effect_are_refused(stock, refusal):
             r"idle.c: do_idle\(\) changed by inlining cpuidle_idle_call\(\)",
             r"idle.c: arch_cpu_idle_enter\(\) changed.*overrides this weak default",
             r"rt.c: init_sched_rt_class\(\) changed.*only at boot.*plugsched_setup",
-            r"rt.c: sysctl_sched_rt_runtime has a new initial value, but boot .*init_dl_",
+            r"psi.c: psi_enable has a new initial value, but boot .*psi_init",
             r"fair.c: sched_fair_sysctls has a new size or initial value",
             r"rt.c: early\(\) runs as a new initcall and calls wake_up_process",
             r"rt.c: init_rt_rq\(\) changed.*only boot calls it",
@@ -163,7 +161,7 @@ def test_bad_patches_change_nothing(stock, refusal, tmp_path):
     for text, complaint in (
         ("not a patch", "is not a patch"),
         (good.replace("kernel/sched/fair.c", "mm/vmscan.c"), "does not apply .*mm/vmscan.c"),
-        (good.replace("resched = update", "resched = no_such"), "does not apply"),
+        (good.replace("+= calc_delta_fair", "+= no_such"), "does not apply"),
         (
             good.replace("3 * calc", "3 * * calc"),
             r"does not compile.\n(.*\n)*.*kernel/sched/fair.c:",
