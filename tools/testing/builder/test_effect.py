@@ -3,7 +3,8 @@
 
 import pytest
 
-REAL = ("fair.c", "rq->nr_running++", "rq->nr_running += 2")
+from tools.testing.toy import REAL
+
 IDLE = {
     "core_sched.c: this kernel's configuration does not compile it": ("core_sched.c", "-19", "-95"),
     "fair.c:31: this kernel's configuration does not compile it": (

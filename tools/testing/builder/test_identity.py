@@ -6,7 +6,8 @@ import pytest
 from plugsched.analysis import identity
 
 # Makes each edit one that takes effect.
-REAL = ("fair.c", "rq->nr_running++", "rq->nr_running += 2")
+from tools.testing.toy import REAL
+
 QUOTA, TICKS = "static int quota;", "\tstatic int ticks;\n"
 FIRST = '\tif (p->prio)\n\t\tprintk_once("first with a priority");\n'
 SECOND = '\tif (!p->weight)\n\t\tprintk_once("first without weight");\n'

@@ -16,6 +16,7 @@ from plugsched.objects import collect, toolchain
 from plugsched.objects.atoms import Key, Program
 from tools.testing import edits
 from tools.testing import toy as toys
+from tools.testing.toy import real
 
 
 @pytest.fixture
@@ -23,10 +24,6 @@ def tree(tmp_path):
     """A kernel of this test's own, not yet built."""
     with host.scratch() as work:
         yield shutil.copytree(toys.LINUX, work / "linux")
-
-
-def real(source):
-    source.replace("fair.c", "rq->nr_running++", "rq->nr_running += 2")
 
 
 @pytest.mark.parametrize(

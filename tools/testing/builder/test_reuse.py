@@ -12,10 +12,7 @@ from plugsched.objects import facts
 from plugsched.objects.toolchain import Toolchain
 from tools.testing import edits
 from tools.testing import toy as toys
-
-
-def real(source):
-    source.replace("fair.c", "rq->nr_running++", "rq->nr_running += 2")
+from tools.testing.toy import real
 
 
 @pytest.fixture

@@ -25,6 +25,7 @@ from plugsched.kernel.vmlinux import Vmlinux
 from tools.testing.edits import Source
 
 LINUX = Path(__file__).with_name("linux")
+REAL = ("fair.c", "rq->nr_running++", "rq->nr_running += 2")  # an edit that has an effect
 PROFILE = replace(
     LINUX_6_12,
     series="0.1",
@@ -59,6 +60,10 @@ class ToyTarget(Target):
     @property
     def series_profile(self) -> Profile:
         return self.series
+
+
+def real(source: Source) -> None:
+    source.replace(*REAL)
 
 
 def link(tree: Path, *variables: str) -> Path:
