@@ -27,6 +27,7 @@ def _compile(
     arguments: Iterable[str] = (),
     options: Mapping[str, str] = MappingProxyType({}),
     scope: Scope | None = None,
+    is_makefile_edited: bool = False,
 ) -> None:
     """With no `units`, all. `arguments` are for the plugin, and `options` are new in Kconfig."""
     scope, machine = scope or target.profile.scope, target.profile.machine
@@ -48,7 +49,9 @@ def _compile(
     modfile = "modfile=$(patsubst $(KBUILD_EXTMOD)/%,%,$(addprefix $(obj)/,$(__modname)))"
     # objtool runs later, once, over what is extracted.
     variables = ["KBUILD_BUILTIN=1", "OBJECT_FILES_NON_STANDARD=y", modfile]
-    variables += (toolchain.of(target).remembered_probes,)
+    # A probe of the edit's own may depend on more than the compiler, such as on an edited file.
+    if not is_makefile_edited:
+        variables.append(toolchain.of(target).remembered_probes)
     variables += (f"NOSTDINC_FLAGS=-nostdinc {overlay}", *kconfig.make_variables(options))
     goals = [*map(str, units)] or ["." if target.profile.runs_in_module_directory else str(stage)]
     warnings = target.make(stage, *variables, *goals, failure=f"{scope} does not compile.")
@@ -135,16 +138,23 @@ def compiled(target: Target, source: Path) -> list[Path]:
     return _units(_unedited(target, source), target.profile.scope)
 
 
+def _sources(directory: Path) -> dict[Path, list[str]]:
+    by_name = json.loads((directory / _INPUTS).read_text())["sources"]
+    return {directory / name: files for name, files in by_name.items()}
+
+
+def _directory_of(unit: Path) -> Path:
+    return next(above for above in unit.parents if (above / _INPUTS).exists())
+
+
 def sources_of(unit: Path) -> list[str]:
     """The files of the scope that went into one of those objects."""
-    directory = next(above for above in unit.parents if (above / _INPUTS).exists())
-    by_name: dict[str, list[str]] = json.loads((directory / _INPUTS).read_text())["sources"]
-    return by_name[str(unit.relative_to(directory))]
+    return _sources(_directory_of(unit))[unit]
 
 
 def sources(target: Target, source: Path) -> dict[Path, list[str]]:
     """Each of those objects, with its sources."""
-    return {unit: sources_of(unit) for unit in compiled(target, source)}
+    return _sources(_unedited(target, source))
 
 
 def compiled_apart(
@@ -180,12 +190,11 @@ def recompiled(
     # Kbuild reads a file of its own name in place of the Makefile.
     is_replaced = (stage / scope.directory / "Kbuild").exists()
     if is_replaced or _differs(stage, source, scope.directory / "Makefile"):
-        _compile(target, stage, (), arguments, options)
+        _compile(target, stage, (), arguments, options, is_makefile_edited=True)
         return _units(stage, scope)
 
-    directory = _unedited(target, source)
     edited = {
-        unit: unit.relative_to(directory)
+        unit: unit.relative_to(_directory_of(unit))
         for unit, files in unedited.items()
         if any(_differs(stage, source, path) for path in files)
     }

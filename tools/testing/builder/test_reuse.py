@@ -82,3 +82,14 @@ def test_only_a_probe_that_works_is_remembered(empty_cache, tmp_path):
 
     assert {make("old", "/a"), make("old", "/b"), make("new", "/c")} == {"-fgood -fbad"}
     assert (tmp_path / "log").read_text().split() == ["-I/a", "fails", "fails", "-I/c", "fails"]
+
+
+def test_a_probe_of_an_edited_makefile_runs_each_time(build, tmp_path):
+    def code(flags):
+        step = "fair.c", "rq->nr_running++", "rq->nr_running += STEP"
+        return build("Makefile", "", f"CFLAGS += {flags}", *step).extracted.content
+
+    probe = f"$(call try-run,rmdir {tmp_path}/once,-DSTEP=2,-DSTEP=3)"
+    (tmp_path / "once").mkdir()
+    code(probe)
+    assert code(probe) == code("-DSTEP=3") != code("-DSTEP=2")

@@ -9,6 +9,7 @@ NOSTDINC_FLAGS := -nostdinc
 CFLAGS := -O2 -Wall -fno-PIE -mcmodel=kernel -mno-red-zone -mno-sse -fno-stack-protector \
 	-fno-asynchronous-unwind-tables -fno-optimize-sibling-calls -falign-functions=16 \
 	-fcf-protection=branch -pg -mfentry -mrecord-mcount $(NOSTDINC_FLAGS) -Iinclude
+try-run = $(shell if ($(1)) >/dev/null 2>&1; then echo "$(2)"; else echo "$(3)"; fi)
 
 ifdef M
 obj := $(M)
