@@ -37,9 +37,8 @@ class Sides:
 
 
 def find(program: Program) -> Sides:
-    units = program.facts.values()
-    used = {number for unit in units for number in unit.used_sides}
-    records = {n: side for unit in units for n, side in unit.sides.items() if side.id in used}
+    units, records = program.facts.values(), program.used_sides()
+    used = {side.id for side in records.values()}
     owners = {
         kind: sorted(
             {(at, n) for unit in units for at, n in unit.owners.get(record, ()) if n in used}

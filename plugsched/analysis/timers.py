@@ -63,9 +63,7 @@ def _setups(version: Version, field: str) -> Counter[tuple[str, str]]:
 
 
 def _fields(program: Program) -> Iterator[Timer]:
-    units = program.facts.values()
-    used = {number for unit in units for number in unit.used_sides}
-    for side in {s.id: s for unit in units for s in unit.sides.values() if s.id in used}.values():
+    for side in program.used_sides().values():
         names = {place[0]: name.rpartition(".")[2] for name, place in side.fields.items()}
         for offset in side.members.get(KIND, ()):
             yield Timer(side.id, offset, names.get(8 * offset, ""))

@@ -16,8 +16,6 @@ from plugsched.kernel.profile import matches
 from plugsched.kernel.vmlinux import Vmlinux
 from plugsched.objects import collect, cutting
 
-_FENCED = "its code may run while the CPUs are stopped for the switch, or is not known not to"
-
 
 @dataclass(frozen=True)
 class Widened:
@@ -44,6 +42,14 @@ def _edited(workspace: Workspace, stage: Path, removed: set[str]) -> list[str]:
     return sorted(name for name in outside if _content(stage / name) != original(name))
 
 
+def _is_fenced(workspace: Workspace, stage: Path, file: str) -> bool:
+    """Is it a C file of Linux that no module may replace?"""
+    profile = workspace.target.profile
+    is_allowed = matches(file, profile.further_units) and not matches(file, profile.never_units)
+    is_edited_c = file.endswith(".c") and (stage / file).exists() and workspace.linux.has(file)
+    return is_edited_c and not is_allowed
+
+
 def _problem(workspace: Workspace, stage: Path, file: str) -> str | None:
     profile = workspace.target.profile
     if not (stage / file).exists():
@@ -54,8 +60,8 @@ def _problem(workspace: Workspace, stage: Path, file: str) -> str | None:
         why = f"outside {profile.scope} only C files, headers and Kconfig files can change"
     elif not workspace.linux.has(file):
         return f"{file}: a new C file is built only in {profile.scope}. Move it there."
-    elif not matches(file, profile.further_units) or matches(file, profile.never_units):
-        why = _FENCED
+    elif _is_fenced(workspace, stage, file):
+        why = "its code may run while the CPUs are stopped for the switch, or is not known not to"
     elif not Vmlinux(workspace.target.vmlinux).was_built_from(file):
         why = "it is not a part of this vmlinux, but a module's or left out by the configuration"
     else:
@@ -104,6 +110,7 @@ def widen(
     )
     options = kconfig.resolve(target, workspace.linux, stage, menus and [*menus, *own], config)
 
+    fenced = [file for file in problems if _is_fenced(workspace, stage, file)]
     files = tuple(file for file in edited if file not in (*problems, *menus))
     if files:
         shutil.copytree(workspace.baseline, baseline, dirs_exist_ok=True)
@@ -112,6 +119,5 @@ def widen(
         for root in (baseline, stage):
             workspace.linux.supply_neighbours(files, root)
         workspace = replace(workspace, target=replace(target, files=files), widened=baseline)
-    fenced = (file for file, problem in problems.items() if _FENCED in problem)
     same = [file for file in fenced if _compiles_alike(workspace, stage, file, options)]
     return Widened(workspace, options, [problems[f] for f in problems if f not in same], same)

@@ -17,7 +17,7 @@ from plugsched.arch import X86_64
 from plugsched.arch.interface import Architecture
 from plugsched.base import elf
 from plugsched.kernel.profile import LINUX_6_12, Profile
-from plugsched.objects.facts import Facts, SourceFunction, Variable
+from plugsched.objects.facts import Facts, Side, SourceFunction, Variable
 
 DEBUG = ".debug_"
 
@@ -150,6 +150,12 @@ class Program:
         """The source functions whose code is in `function`, its own first."""
         inlined = self.facts[function.unit].inlined.get(function.name, [])
         return [source_name(function.name), *inlined]
+
+    def used_sides(self) -> dict[str, Side]:
+        """The new fields of each struct, if the code uses any of them."""
+        units = self.facts.values()
+        used = {number for unit in units for number in unit.used_sides}
+        return {n: side for unit in units for n, side in unit.sides.items() if side.id in used}
 
 
 def source_name(symbol: str) -> str:
