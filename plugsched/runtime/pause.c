@@ -161,7 +161,7 @@ int plugsched_pause_prepare(struct plugsched_switch *sw)
 		plugsched_holds_release();
 		unmap(sw);
 	} else if (sw->rebuild) {
-		plugsched_quotas_begin();
+		plugsched_quotas_begin(sw);
 	}
 
 	return err;

@@ -20,7 +20,10 @@
 
 /* By css ID, which needs no reference: a timer may rearm while its group is being freed. */
 static DECLARE_BITMAP(active_quotas, MAX_GROUP_IDS);
-static bool are_quotas_watched, is_quota_missed;
+static bool is_quota_missed;
+
+/* The switch for which the probe runs. */
+static struct plugsched_switch *quota_switch;
 
 static void note_quota(struct task_group *tg)
 {
@@ -30,15 +33,26 @@ static void note_quota(struct task_group *tg)
 		WRITE_ONCE(is_quota_missed, true);
 }
 
-/* Further arguments follow, which differ between stable releases. */
-static void on_hrtimer_start(void *data, struct hrtimer *timer)
+static bool is_edited_code(const struct plugsched_switch *sw, unsigned long address)
 {
-	if (timer->function == root_task_group.cfs_bandwidth.period_timer.function)
+	if (sw->from && address >= sw->from->text_start && address < sw->from->text_end)
+		return true;
+
+	return address - (unsigned long)plugsched_text < plugsched_text_size;
+}
+
+/* Further arguments follow, which differ between stable releases. */
+static void on_hrtimer_start(void *sw, struct hrtimer *timer)
+{
+	/* An edit may have given some period timers a callback of its own. */
+	if (is_edited_code(sw, (unsigned long)timer->function))
+		WRITE_ONCE(is_quota_missed, true);
+	else if (timer->function == root_task_group.cfs_bandwidth.period_timer.function)
 		note_quota(container_of(timer, struct task_group, cfs_bandwidth.period_timer));
 }
 
 /* If this fails, or the first quota is set afterwards, the pause visits every group. */
-void plugsched_quotas_begin(void)
+void plugsched_quotas_begin(struct plugsched_switch *sw)
 {
 	struct task_group *tg;
 
@@ -47,10 +61,10 @@ void plugsched_quotas_begin(void)
 
 	bitmap_zero(active_quotas, MAX_GROUP_IDS);
 	is_quota_missed = false;
-	if (tracepoint_probe_register(&__tracepoint_hrtimer_start, on_hrtimer_start, NULL))
+	if (tracepoint_probe_register(&__tracepoint_hrtimer_start, on_hrtimer_start, sw))
 		return;
 
-	are_quotas_watched = true;
+	quota_switch = sw;
 
 	guard(rcu)();
 	list_for_each_entry_rcu(tg, &task_groups, list) {
@@ -67,12 +81,12 @@ void plugsched_quotas_begin(void)
 
 void plugsched_quotas_end(void)
 {
-	if (!are_quotas_watched)
+	if (!quota_switch)
 		return;
 
-	tracepoint_probe_unregister(&__tracepoint_hrtimer_start, on_hrtimer_start, NULL);
+	tracepoint_probe_unregister(&__tracepoint_hrtimer_start, on_hrtimer_start, quota_switch);
 	tracepoint_synchronize_unregister();
-	are_quotas_watched = false;
+	quota_switch = NULL;
 }
 
 static void visit_if_throttled(struct task_group *tg, void (*fn)(struct cfs_rq *cfs_rq))
@@ -97,7 +111,7 @@ void plugsched_visit_throttled(void (*fn)(struct cfs_rq *cfs_rq))
 
 	guard(rcu)();
 
-	if (!are_quotas_watched || READ_ONCE(is_quota_missed)) {
+	if (!quota_switch || READ_ONCE(is_quota_missed)) {
 		list_for_each_entry_rcu(tg, &task_groups, list)
 			visit_if_throttled(tg, fn);
 		return;
@@ -113,7 +127,7 @@ void plugsched_visit_throttled(void (*fn)(struct cfs_rq *cfs_rq))
 }
 
 #else
-void plugsched_quotas_begin(void) { }
+void plugsched_quotas_begin(struct plugsched_switch *sw) { }
 void plugsched_quotas_end(void) { }
 void plugsched_visit_throttled(void (*fn)(struct cfs_rq *cfs_rq)) { }
 #endif

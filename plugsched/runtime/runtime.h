@@ -183,7 +183,7 @@ struct dentry *plugsched_debugfs_create_file_full(const char *name, umode_t mode
 						  const struct file_operations *fops);
 
 /* quotas.c */
-void plugsched_quotas_begin(void);
+void plugsched_quotas_begin(struct plugsched_switch *sw);
 void plugsched_quotas_end(void);
 void plugsched_visit_throttled(void (*fn)(struct cfs_rq *cfs_rq));
 

@@ -120,6 +120,26 @@ def ring(source: Source) -> None:
         source.replace("fair.c", "min_vruntime_cb_propagate(&se->run_node, NULL);", "{ }")
 
 
+_RELAY = """
+static enum hrtimer_restart relay(struct hrtimer *timer)
+{
+	return root_task_group.cfs_bandwidth.period_timer.function(timer);
+}
+
+"""
+
+
+def relay(source: Source) -> None:
+    """The ring and the witness, and new groups' period timers get another callback, for good."""
+    ring(source)
+    witness(source)
+    marker = "static enum hrtimer_restart sched_cfs_period_timer("
+    source.replace("fair.c", marker, _RELAY + marker)
+    source.replace(
+        "fair.c", "= sched_cfs_period_timer;", "= parent ? relay : sched_cfs_period_timer;"
+    )
+
+
 def starve(source: Source) -> None:
     """After 'chrt -m', no fair task runs again, and that chrt is inside the module for good."""
     source.replace("sched.h", _EARLY_INCLUDE, f"{_EARLY_INCLUDE}extern bool starving;\n")

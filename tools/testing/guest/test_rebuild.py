@@ -14,6 +14,7 @@ def switch_often(ring):
         ring.switch(enabled)
 
 
+@pytest.mark.timing
 def test_quotas_deadlines_and_tunables_survive(swap_guest):
     with swap_guest("ring") as (guest, ring):
         # Bursty siblings leave delayed tasks and delayed groups, here below a throttled one.
@@ -59,6 +60,32 @@ def test_quotas_that_come_into_use_during_a_switch(swap_guest):
             switch_often(ring)
         guest.run(f"kill {toggler}; usleep 300000; echo 0 > {freeze}")
         assert cpu_stat(guest, "limited")["nr_throttled"] > 10
+
+        guest.run(f"echo max > {CGROUPS}/limited/cpu.max")
+        assert min(run_times(guest, pids, 1)) > 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kernel", ["stock", "lockdep"])
+@pytest.mark.parametrize("callback", ["usual", "edited"])
+def test_quotas_that_come_into_use_while_a_rollback_is_held_up(swap_guest, callback):
+    """The groups have all been visited by then, so only the start of a timer gives them away."""
+    with swap_guest("relay", smt=False) as (guest, relay):
+        relay.load(f"enable={callback == 'edited':d} timeout_ms=60000")
+        make_cgroups(guest, "limited", "limited/a", "limited/b", "limited/c")
+        guest.run(f"echo 1000 20000 > {CGROUPS}/limited/cpu.max")
+        pids = [start(guest, "load burst 2", f"limited/{name}") for name in "abc"]
+        freeze = f"{CGROUPS}/limited/cgroup.freeze"
+        for _ in range(16):
+            relay.switch(True)
+            guest.run(f"echo 1 > {freeze}; sysctl -qw kernel.sched_test=1")
+            wait_until(guest, f"grep -q 'frozen 1' {CGROUPS}/limited/cgroup.events")
+            inside = start(guest, "chrt -m")
+            wait_until(guest, f"grep -q msleep /proc/{inside}/stack")
+            guest.run(f"""usleep 200000; echo 0 > {relay.path("enabled")} &
+                usleep 300000; echo 0 > {freeze}; usleep 200000
+                echo 0 > /proc/sys/kernel/sched_test; wait $!""")
+            assert int(relay.report()["tries"]) > 1
 
         guest.run(f"echo max > {CGROUPS}/limited/cpu.max")
         assert min(run_times(guest, pids, 1)) > 0
