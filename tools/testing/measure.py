@@ -68,6 +68,13 @@ def start(guest: Guest, command: str, cgroup: str = "") -> int:
     return int(guest.run(f"({move}exec {command}) >/dev/null 2>&1 & echo $!"))
 
 
+def start_load(guest: Guest, command: str, cgroup: str = "") -> int:
+    """As start(), and wait until what comes ahead of 'load' in the command has been done."""
+    pid = start(guest, command, cgroup)
+    wait_until(guest, f"grep -qx load /proc/{pid}/comm")
+    return pid
+
+
 def shown_of_task(guest: Guest, pid: int | str = "self", prefix: str = "") -> dict[str, str]:
     """The lines of /proc/PID/sched, as a command that starts with `prefix` reads them."""
     lines = guest.run(f"{prefix} cat /proc/{pid}/sched").splitlines()
@@ -209,8 +216,7 @@ class BatchPair:
     def start(cls, guest: Guest) -> "BatchPair":
         make_cgroups(guest, "pair")
         policies = ("--batch", "--other")
-        pids = [start(guest, f"taskset 1 chrt {p} 0 load spin 1", "pair") for p in policies]
-        wait_until(guest, " && ".join(f"grep -qx load /proc/{pid}/comm" for pid in pids))
+        pids = [start_load(guest, f"taskset 1 chrt {p} 0 load spin 1", "pair") for p in policies]
         return cls(guest, pids)
 
     def batch_share(self) -> float:

@@ -51,7 +51,8 @@ class System:
         return system
 
     def _inside(self, script: str) -> str:
-        enter = "/bin/nsenter -t $(pidof systemd) -m -p -r -w"
+        # A service goes by that name too, between its fork and its exec.
+        enter = "/bin/nsenter -t $(pidof systemd | xargs -n 1 | sort -n | head -n 1) -m -p -r -w"
         return f"PATH=/usr/sbin:/usr/bin {enter} /bin/sh -ec {shlex.quote(script)}"
 
     def run(self, script: str) -> str:

@@ -56,7 +56,7 @@ def test_load_confirm_and_unload(operate, module, patched):
         assert f"last switch busy: task {pid} chrt" in plugsched("status")
         guest.run("sysctl -w kernel.sched_test=0")
 
-        plugsched("load /ring.ko --trial 1")
+        plugsched("load /ring.ko --trial 5")
         wait_until(guest, "grep -qx 1 /sys/module/witness/plugsched/enabled")
         assert "Too late: ring" in plugsched("confirm", status=1)
 

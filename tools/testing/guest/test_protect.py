@@ -48,7 +48,8 @@ def moved(guest, mode, entry, spinner="user", prefix=TENANT):
 
 
 def check_pauses(guest, entry, spinner):
-    assert moved(guest, "off", entry, spinner)[1] > 0.3, entry
+    # Only the control is repeated: the host may be running both CPUs on one core.
+    assert any(moved(guest, "off", entry, spinner)[1] > 0.3 for _ in range(3)), entry
     # The host may hold the kick up, as hardware would not.
     assert moved(guest, "on", entry, spinner)[1] <= 0.1, entry
     assert moved(guest, "strict", entry, spinner) == [0, 0], entry

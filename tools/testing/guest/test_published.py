@@ -95,6 +95,7 @@ def test_before_during_and_after(boot, module, kernel):
         assert guest.run(f"cat {DEBUG}/migration_cost_ns") == "123456"
         guest.run(f"grep -qw NO_PLACE_LAG {FEATURES}; echo NO_RUN_TO_PARITY > {FEATURES}")
         reader = start(guest, f"sleep 100000 < {HELLO}")
+        wait_until(guest, f"[ /proc/{reader}/fd/0 -ef {HELLO} ]")
         edit.switch(False)
         assert defaults(guest) == UNEDITED
         guest.run(f"grep -w NO_PLACE_LAG {FEATURES} | grep -qw NO_RUN_TO_PARITY")

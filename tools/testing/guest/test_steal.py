@@ -12,7 +12,9 @@ from tools.testing.measure import (
     make_cgroups,
     make_tenants,
     schedstats,
+    shown_of_task,
     start,
+    start_load,
     steals_during,
     stop_newidle_balancing,
     waits,
@@ -26,6 +28,10 @@ OVERUTILIZED = "/sys/module/energy/parameters/overutilized"
 def switches(guest):
     (feature,) = (name for name in guest.run(f"cat {FEATURES}").split() if name.endswith("STEAL"))
     return feature, guest.run("sysctl -n kernel.sched_steal")
+
+
+def confine_all(guest, mask):
+    guest.run(f"for pid in $(ps -o pid); do taskset -p {mask} $pid || :; done >/dev/null 2>&1")
 
 
 def test_feature_and_sysctl_are_one_switch(boot):
@@ -83,22 +89,39 @@ def test_an_idle_cpu_is_kicked_only_for_a_task_that_it_can_take(boot):
 
         assert kicks("NO_STEAL_KICK", BURSTS) == 0
         assert kicks("STEAL_KICK", BURSTS) > 30
-        assert kicks("STEAL_KICK", "taskset 1 load burst 3 1") < 10
+        confine_all(guest, 1)
+        assert kicks("STEAL_KICK", "load burst 3 1") < 10
 
 
 def test_a_hopeless_search_is_not_repeated(boot):
     with boot("default", Machine(cores=3), cmdline="schedstats=enable") as guest:
+
+        def failures():
+            return schedstats(guest)["steal_fail"]
+
+        def moves():
+            return [shown_of_task(guest, pid)["se.nr_migrations"] for pid in pinned]
+
         stop_newidle_balancing(guest)
         # Every other task stays on CPU 2. One that passed through CPU 0 would be worth a look.
-        guest.run("for pid in $(ps -o pid); do taskset -p 4 $pid || :; done >/dev/null 2>&1")
-        pinned = [start(guest, "taskset 1 load spin 1") for _ in range(3)]
-        before = schedstats(guest)
+        confine_all(guest, 4)
+        pinned = [start_load(guest, "taskset 1 load spin 1") for _ in range(3)]
+
+        # The thieves may have given up already, so one such task does pass, at the start.
+        before = failures()
+        guest.run("taskset 1 taskset 7 true; taskset 2 load burst 1 1")
+        assert failures() > before
+        before = failures()
         guest.run("taskset 2 load burst 1 1")
-        assert 0 < schedstats(guest)["steal_fail"] - before["steal_fail"] < 20
+        assert failures() - before < 20
 
         # It ends as soon as a task may come over, without a time-out.
-        offer = f"taskset 2 chrt -f 1 offer {' '.join(map(str, pinned))}"
-        assert steals_during(guest, offer) > 0
+        for _ in range(4):
+            before = moves()
+            if steals_during(guest, f"taskset 2 chrt -f 1 offer {' '.join(map(str, pinned))}"):
+                return
+            assert moves() != before, "Neither a thief nor the periodic balancer took one."
+        pytest.fail("The periodic balancer always came first.")
 
 
 @pytest.mark.slow

@@ -14,7 +14,7 @@ from tools.testing.measure import (
     make_tenants,
     run_times,
     schedstats,
-    start,
+    start_load,
     stop_newidle_balancing,
 )
 from tools.testing.vm.machine import TWO_CORES, Machine
@@ -24,7 +24,7 @@ HARDWARE = "/sys/module/hardware/parameters"
 
 
 def spinner(guest, cpu, policy="", cgroup=""):
-    return start(guest, f"taskset -c {cpu} {policy} load spin 1", cgroup)
+    return start_load(guest, f"taskset -c {cpu} {policy} load spin 1", cgroup)
 
 
 def choices(guest, thief, waiting, cgroup=""):

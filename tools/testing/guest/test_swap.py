@@ -75,6 +75,7 @@ def test_state_for_tasks_and_groups_old_and_new(swap_guest):
     with swap_guest("witness") as (guest, witness):
         make_cgroups(guest, "old")
         old, asleep = start(guest, "load spin 1", "old"), start(guest, "load sleep 1")
+        wait_until(guest, f"grep -q pause /proc/{asleep}/stack")
         witness.load()
         make_cgroups(guest, "new")
         new = start(guest, "load spin 1", "new")

@@ -13,6 +13,7 @@ from tools.testing.measure import (
     overlap,
     require_isolation,
     start,
+    start_load,
     wait_until,
 )
 from tools.testing.vm.machine import ONE_CORE, TWO_CORES
@@ -98,11 +99,11 @@ def test_controllers_come_and_go_and_no_tag_changes(boot, patched):
         assert overlap(guest, "a", "b") < APART
 
         # Nothing so much as derives a tag again, although the task changes its group.
-        pid = start(guest, "load burst 1", "a")
-        wait_until(guest, f"grep -qx load /proc/{pid}/comm")
-        calls = guest.run(f"""cd {TRACING}; echo function > current_tracer
-            echo sched_core_tag_update sched_move_task > set_ftrace_filter; : > trace
-            sleep 1; cat trace; echo nop > current_tracer""")
+        pid = start_load(guest, "load burst 1", "a")
+        guest.run(f"""cd {TRACING}; echo function > current_tracer
+            echo sched_core_tag_update sched_move_task > set_ftrace_filter; : > trace""")
+        wait_until(guest, f"grep -q sched_move_task {TRACING}/trace")
+        calls = guest.run(f"cd {TRACING}; sleep 1; cat trace; echo nop > current_tracer")
         assert "sched_move_task" in calls and "sched_core_tag_update" not in calls
         assert task_tag(guest, pid) == effective(guest, "a") != "0"
 

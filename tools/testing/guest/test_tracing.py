@@ -44,9 +44,14 @@ class Bpf:
         wait_until(guest, f"[ ! -e /proc/{self.pid}/fd/0 ]")
 
     def fires(self, guest):
-        ask = f"kill -USR1 {self.pid}; usleep 300000"
-        before, after = map(int, guest.run(f"{ask}; {ask}; tail -n 2 /tmp/calls").split())
-        return after > before
+        before = self.calls(guest)
+        guest.run("usleep 300000")
+        return self.calls(guest) > before
+
+    def calls(self, guest):
+        lines = guest.run(f"wc -l < /tmp/calls; kill -USR1 {self.pid}")
+        wait_until(guest, f"[ $(wc -l < /tmp/calls) -gt {lines} ]")
+        return int(guest.run("tail -n 1 /tmp/calls"))
 
 
 def ftrace(tracer, pattern):
