@@ -20,10 +20,17 @@
  */
 #define CORE_CLAIM_MAX_WAIT	(60 * NSEC_PER_MSEC)
 
+/*
+ * Less than this is not a turn yet. The next tick may come at once: it is late,
+ * or skewed against that of the sibling which has handed the core over.
+ */
+#define CORE_CLAIM_MIN_TURN	(TICK_NSEC / 2)
+
 struct core_claim {
 	u64		vruntime;
 	u64		stamp;		/* of the last core-wide pick */
-	u64		waited;		/* since its own pick last ran */
+	u64		waited;		/* since its last turn */
+	u64		ran;		/* its own pick, during that wait */
 	unsigned long	weight;		/* 0 unless its own pick was granted */
 	bool		denied;		/* its own pick was replaced */
 };
@@ -64,8 +71,13 @@ static void core_claim_charge(struct rq *rq, u64 now)
 	/* A pick that is still pending has not had its turn. */
 	if (claim->weight && !rq->core_pick) {
 		claim->vruntime += core_claim_cost(min(time, core_claim_max_lead()), claim->weight);
-		claim->waited = 0;
+		claim->ran += time;
+		if (claim->ran >= CORE_CLAIM_MIN_TURN)
+			claim->waited = 0;
 	}
+
+	if (!claim->waited)
+		claim->ran = 0;
 }
 
 /* Bring the claims of @rq's core up to date, ahead of a core-wide pick. */

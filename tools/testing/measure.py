@@ -62,6 +62,11 @@ def keep_core_scheduling_on(guest: Guest) -> None:
     guest.run("usleep 300000")
 
 
+def confine_all(guest: Guest, mask: int) -> None:
+    """Keep every task that may move on these CPUs, and so the commands that follow."""
+    guest.run(f"for pid in $(ps -o pid); do taskset -p {mask:x} $pid || :; done >/dev/null 2>&1")
+
+
 def start(guest: Guest, command: str, cgroup: str = "") -> int:
     """Start a command in the background, and return its PID."""
     move = f"echo 0 > {CGROUPS}/{cgroup}/cgroup.procs; " if cgroup else ""

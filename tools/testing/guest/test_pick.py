@@ -5,7 +5,15 @@ import re
 
 import pytest
 
-from tools.testing.measure import allow_solo, keep_core_scheduling_on
+from tools.testing.measure import (
+    CGROUPS,
+    TRACING,
+    allow_solo,
+    confine_all,
+    keep_core_scheduling_on,
+    make_tenants,
+    start_load,
+)
 from tools.testing.vm.guest import Panicked, Reported
 from tools.testing.vm.machine import ONE_CORE, TWO_CORES
 
@@ -29,6 +37,33 @@ def test_every_selftest_passes(boot):
         output = guest.attempt("core_pick_test").output
         totals = r"Totals: pass:[1-9]\d* fail:0 xfail:0 xpass:0 skip:0 error:0"
         assert re.search(totals, output), output
+
+
+@pytest.mark.slow
+@pytest.mark.timing
+@pytest.mark.parametrize("kernel", ["default", "lockdep"])
+def test_a_skewed_tick_does_not_cut_a_light_cpus_turn_short(boot, kernel):
+    # CPU 1 ticks 1 ms after CPU 0. A turn has to outlast that.
+    with boot(kernel, ONE_CORE, cmdline="skew_tick=1") as guest:
+        keep_core_scheduling_on(guest)
+        allow_solo(guest, False)
+        confine_all(guest, 1)
+        make_tenants(guest, "heavy", "light")
+        guest.run(f"cd {CGROUPS}; echo 10000 > heavy/cpu.weight; echo 10 > light/cpu.weight")
+        start_load(guest, "taskset 2 load spin 1", "light")
+        heavy = start_load(guest, "taskset 1 load spin 1", "heavy")
+        trace = guest.run(f"""cd {TRACING}; echo 1 > events/sched/sched_switch/enable
+            sleep 10; echo 0 > tracing_on; kill {heavy}; cat per_cpu/cpu1/trace""")
+
+    edges = re.findall(r"([\d.]+): sched_switch: .*(prev|next)_pid=0 ", trace)
+    times = [float(time) for time, _ in edges]
+    turns = [
+        times[i + 2] - times[i + 1]
+        for i, (_, edge) in enumerate(edges[:-2])
+        if edge == "next" and times[i + 1] - times[i] > 0.055
+    ]
+    assert len(turns) > 50
+    assert sum(turn < 0.0013 for turn in turns) < len(turns) / 30
 
 
 @pytest.mark.slow

@@ -9,6 +9,7 @@ from tools.testing.measure import (
     FEATURES,
     TRACING,
     Module,
+    confine_all,
     make_cgroups,
     make_tenants,
     schedstats,
@@ -28,10 +29,6 @@ OVERUTILIZED = "/sys/module/energy/parameters/overutilized"
 def switches(guest):
     (feature,) = (name for name in guest.run(f"cat {FEATURES}").split() if name.endswith("STEAL"))
     return feature, guest.run("sysctl -n kernel.sched_steal")
-
-
-def confine_all(guest, mask):
-    guest.run(f"for pid in $(ps -o pid); do taskset -p {mask} $pid || :; done >/dev/null 2>&1")
 
 
 def test_feature_and_sysctl_are_one_switch(boot):
