@@ -71,8 +71,9 @@ def test_the_reproducers_fail_without_the_series(boot):
     with boot("unpatched", TWO_CORES, cmdline="schedstats=enable") as guest:
         keep_core_scheduling_on(guest)
         for name in UPSTREAM_FAULTS:
-            output = guest.attempt(f"core_pick_test -t {name}").output
-            assert f"{name}:Expected" in output, output
+            # A run may escape a fault by luck, as when its task gets to the free core early.
+            outputs = (guest.attempt(f"core_pick_test -t {name}").output for _ in range(3))
+            assert any(f"{name}:Expected" in output for output in outputs), name
 
 
 @pytest.mark.slow

@@ -122,8 +122,8 @@ def test_real_time_pull(boot):
     with boot("lockdep", cmdline=STATS) as guest:
         guest.run("chrt -f -p 9 $PPID")
         for features in ("RT_PULL_SPARSE", "NO_RT_PUSH_IPI", "NO_RT_PULL_SPARSE"):
-            hogs = [spinner(guest, cpu, "chrt -f 3") for cpu in (0, 1)]
             waiter = spinner(guest, 0, "chrt -f 2")
+            hogs = [spinner(guest, cpu, "chrt -f 3") for cpu in (0, 1)]
             guest.run(f"usleep 200000; taskset -cp 0,1 {waiter}")
             assert run_times(guest, [waiter], 0) == [0]
 
